@@ -1,0 +1,19 @@
+#include "cpu/stages.h"
+
+#define POPTIMAL_QUOTE(name) #name
+#define POPTIMAL_NAME(name) POPTIMAL_QUOTE(name)
+
+namespace poptimal::POPTIMAL_ISA {
+
+// A constant, so that no code for this instruction set runs before the processor is known to have
+// it.
+extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
+                                 false,
+                                 workspace_bytes,
+                                 survey,
+                                 render,
+                                 moments,
+                                 accumulate,
+                                 score};
+
+}  // namespace poptimal::POPTIMAL_ISA

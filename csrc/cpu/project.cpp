@@ -1,0 +1,103 @@
+// Projection. A lane owns a Gaussian, and a task a chunk of them.
+//
+// This file is compiled without fusing of multiplies and adds, so that the survey and the
+// projection round alike and agree on every box.
+#include "cpu/stages.h"
+
+namespace poptimal::POPTIMAL_ISA {
+namespace {
+
+// Leaves the word's number of entries in splats_before.
+void survey_word(const Survey& p, int word) {
+  const int first = word * kWordBits, end = std::min(first + kWordBits, p.scene.count);
+  for (int view = 0; view < p.count; ++view) p.words_of(view)[word] = {0, 0};
+  for (int base = first; base < end; base += kLanes) {
+    int ids[kLanes];
+    Floats lane;
+    for (int i = 0; i < kLanes; ++i) ids[i] = std::min(base + i, end - 1), lane[i] = i;
+    Lanes raw[kGeometry];
+    load_geometry(p.scene, ids, raw);
+    const Gaussian<Lanes> gaussian = activate(raw);
+    const Mask real = Lanes(lane) < float(end - base);
+    for (int view = 0; view < p.count; ++view) {
+      const Camera& camera = p.cameras[view];
+      Box<Lanes> box;
+      const Mask seen =
+          real & bound(project(gaussian, camera, p.settings), camera, p.settings, box);
+      const Integers entries = to_integers(select(seen, Tile::count_under(box), Lanes(0.f)));
+      int total = 0;
+      for (int i = 0; i < kLanes; ++i) total += entries[i];
+      Word& out = p.words_of(view)[word];
+      out.visible |= lane_bits(seen) << (base - first);
+      out.splats_before += total;
+    }
+  }
+}
+
+Lanes pack_pair(Lanes low, Lanes high) {
+  return (Floats)(to_integers(low) | (to_integers(high) & 0x7fff) << 16);
+}
+
+void project_lanes(const Batch& batch, int view, const int* ids, const int* slots, Splat* splats) {
+  Lanes raw[kGeometry], sh[3 * kMaxCoefficients];
+  load_geometry(batch.scene, ids, raw);
+  load_sh(batch.scene, ids, sh);
+  const Camera& camera = batch.cameras[view];
+  const Projection<Lanes> p = project(activate(raw), camera, batch.settings);
+  const Shading<Lanes> shading = shade(p.ray, sh, batch.scene.coefficients);
+  Box<Lanes> box;
+  bound(p, camera, batch.settings, box);
+  const Lanes record[] = {p.shape.x,
+                          p.shape.y,
+                          p.shape.xx,
+                          p.shape.xy,
+                          p.shape.yy,
+                          p.shape.log2_opacity,
+                          pack_pair(box.left, box.top),
+                          pack_pair(box.right, box.bottom),
+                          shading.colour[0],
+                          shading.colour[1],
+                          shading.colour[2],
+                          p.depth};
+  static_assert(sizeof record / sizeof(Lanes) == kSplatFloats);
+  Rows(reinterpret_cast<float*>(splats), kSplatFloats, slots).store(kSplatFloats, record);
+}
+
+}  // namespace
+
+void survey(const Context& context, const Survey& p) {
+  constexpr int kChunkWords = kChunk / kWordBits;
+  const int words = p.words_per_view();
+  parallel_for(context, divide_up(words, kChunkWords), [&](int chunk) {
+    const int end = std::min(words, (chunk + 1) * kChunkWords);
+    for (int word = chunk * kChunkWords; word < end; ++word) survey_word(p, word);
+  });
+  parallel_for(context, p.count, [&](int view) {
+    Totals totals{0, 0};
+    for (Word *word = p.words_of(view), *end = word + words; word < end; ++word) {
+      totals.entries += word->splats_before;
+      word->splats_before = totals.splats;
+      totals.splats += count_bits(word->visible);
+    }
+    p.totals[view] = totals;
+  });
+}
+
+void project_splats(const Context& context, const Batch& batch, Splat* splats) {
+  parallel_for(context, divide_up(batch.scene.count, kChunk), [&](int chunk) {
+    const int first = chunk * kChunk, end = std::min(first + kChunk, batch.scene.count);
+    for (int view = 0; view < batch.count; ++view) {
+      int ids[kChunk], slots[kChunk], count = 0;
+      for_each_splat(batch, view, first, end, [&](int gaussian, int slot) {
+        ids[count] = gaussian;
+        slots[count++] = slot;
+      });
+      pad_ids(ids, count);
+      pad_ids(slots, count);
+      for (int i = 0; i < count; i += kLanes)
+        project_lanes(batch, view, ids + i, slots + i, splats);
+    }
+  });
+}
+
+}  // namespace poptimal::POPTIMAL_ISA

@@ -1,0 +1,98 @@
+// What the stages of the CPU back end share: tiles, threads, and the lists between the stages.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/rows.h"
+#include "operations.h"
+
+namespace poptimal::POPTIMAL_ISA {
+
+// A cell is one vector of pixels, and a tile's cells are the bits of one 64-bit word.
+constexpr int kCellWidth = kLanes >= 8 ? 4 : 2;
+using Tile = TileShape<kCellWidth, kLanes / kCellWidth, 8, 8>;
+
+// Gaussians that a thread projects or lifts in one go.
+constexpr int kChunk = 512;
+
+// Tasks go to threads in order, as each falls idle. They must not throw.
+template <class Task>
+void parallel_for(const Context& context, int64_t count, Task task) {
+  const int threads = count > 1 ? context.threads : 1;
+#pragma omp parallel num_threads(threads) if (threads > 1)
+  {
+    [[maybe_unused]] const FlushDenormals flush;
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t i = 0; i < count; ++i) task(i);
+  }
+}
+
+POPTIMAL_INLINE void load_geometry(const Scene& scene, const int* ids, Lanes* raw) {
+  Rows(scene.means, 3, ids).load(0, 3, raw + kMean);
+  Rows(scene.log_scales, 3, ids).load(0, 3, raw + kScale);
+  Rows(scene.quats, 4, ids).load(0, 4, raw + kQuat);
+  Rows(scene.logit_opacities, 1, ids).load(0, 1, raw + kOpacity);
+}
+
+POPTIMAL_INLINE void load_sh(const Scene& scene, const int* ids, Lanes* sh) {
+  Rows(scene.sh, 3 * scene.coefficients, ids).load(0, 3 * scene.coefficients, sh);
+}
+
+// Calls visit(gaussian, slot) for the view's splats among the Gaussians [first, end). `first` is a
+// multiple of kWordBits.
+template <class Visit>
+POPTIMAL_INLINE void for_each_splat(const Batch& batch, int view, int first, int end, Visit visit) {
+  const Word* words = batch.words_of(view);
+  int slot = batch.first_slot[view] + words[first / kWordBits].splats_before;
+  for (int base = first; base < end; base += kWordBits) {
+    for (uint32_t bits = words[base / kWordBits].visible; bits; bits &= bits - 1) {
+      const int gaussian = base + __builtin_ctz(bits);
+      if (gaussian < end) visit(gaussian, slot++);
+    }
+  }
+}
+
+// An entry of a tile's list, by its index in that list.
+struct SortKey {
+  uint32_t depth;
+  int32_t index;
+};
+
+// The same eight bytes first help to sort a list and then hold its entries' cells.
+union Spare {
+  SortKey key;
+  uint64_t cells;
+};
+
+struct TileList {
+  int view, x, y;  // of the corner pixel
+  int length;
+  int* slots;  // in the Gaussians' order
+  SortKey* order;
+  Spare* spare;
+};
+
+// project.cpp
+void survey(const Context& context, const Survey& p);
+void project_splats(const Context& context, const Batch& batch, Splat* splats);
+
+// sort.cpp: fills list.order, nearest first and ties by index.
+void sort_by_depth(const TileList& list, const Splat* splats);
+
+// blend.cpp
+void paint_tile(const Render& p, const Splat* splats, const TileList& list);
+// With `partials`, an entry's sums are stored in the row of its index, and its slot is replaced by
+// ~slot to say so. Otherwise they are added to the splat's.
+void sum_tile(const Moments& p, const Splat* splats, const TileList& list, float* partials);
+
+// bin.cpp
+size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
+void render(const Context& context, const Render& p, Workspace& workspace);
+void moments(const Context& context, const Moments& p, Workspace& workspace);
+
+// accumulate.cpp and score.cpp
+void accumulate(const Context& context, const Accumulate& p);
+void score(const Context& context, const Score& p, Workspace& workspace);
+
+}  // namespace poptimal::POPTIMAL_ISA

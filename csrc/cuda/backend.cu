@@ -1,0 +1,11 @@
+#include "cuda/stages.cuh"
+
+namespace poptimal::cuda {
+
+const Backend& backend() {
+  static const Backend table = {"cuda", true,    workspace_bytes, survey,
+                                render, moments, accumulate,      score};
+  return table;
+}
+
+}  // namespace poptimal::cuda

@@ -1,0 +1,112 @@
+// One warp's walk over the list of its tile. A block is one warp, which owns one cell; a lane owns
+// a pixel. The warp keeps only the entries whose key has its cell's bit.
+#pragma once
+
+#include "cuda/stages.cuh"
+
+namespace poptimal::cuda {
+
+// A splat in shared memory, where its box is no longer needed.
+struct alignas(16) Staged {
+  Shape<float> shape;
+  int position, slot;
+  float colour[3], depth;
+};
+
+__device__ __forceinline__ Staged stage(const Splat* splats, int position, int slot) {
+  const Splat splat = splats[slot];
+  return {splat.shape,
+          position,
+          slot,
+          {splat.colour[0], splat.colour[1], splat.colour[2]},
+          splat.depth};
+}
+
+// blockIdx.y is the view, so the views run one after another and the sums of each stay in L2.
+inline dim3 cell_grid(const Batch& batch) {
+  return dim3(Tile::per_view(batch.extent) * Tile::kCells, batch.count);
+}
+
+struct Cell {
+  int left, top;  // of the cell
+  int x, y;       // of the lane's pixel
+  bool inside;
+  uint32_t bit;
+  const uint32_t* keys;
+  const int* slots;
+  int length;
+
+  __device__ __forceinline__ Cell(const Batch& batch, const TileLists& lists) {
+    const int tile = blockIdx.x / Tile::kCells, cell = blockIdx.x % Tile::kCells;
+    const int across = Tile::across(batch.extent);
+    left = tile % across * Tile::kWidth + cell % Tile::kColumns * Tile::kCellWidth;
+    top = tile / across * Tile::kHeight + cell / Tile::kColumns * Tile::kCellHeight;
+    x = left + threadIdx.x % Tile::kCellWidth;
+    y = top + threadIdx.x / Tile::kCellWidth;
+    const Camera& camera = batch.cameras[blockIdx.y];
+    inside = x < camera.width && y < camera.height;
+    bit = 1u << cell;
+    const int* start = lists.starts + blockIdx.y * Tile::per_view(batch.extent) + tile;
+    keys = lists.keys + start[0];
+    slots = lists.slots + start[0];
+    length = start[1] - start[0];
+  }
+
+  // The slot at a position of the list, or -1 if there is none or it misses this cell.
+  __device__ __forceinline__ int slot_at(int position) const {
+    if (position < 0 || position >= length) return -1;
+    const uint32_t key = __ldg(keys + position);
+    const int slot = __ldg(slots + position);
+    return key & bit ? slot : -1;
+  }
+
+  __device__ __forceinline__ float power(const Shape<float>& shape) const {
+    return log2_alpha(shape, whiten(shape, x + 0.5f, y + 0.5f));
+  }
+};
+
+// Of the lanes that hold a slot: how many there are, and how many come before this one.
+struct Ranking {
+  int count, rank;
+
+  __device__ __forceinline__ explicit Ranking(int slot) {
+    const uint32_t holders = __ballot_sync(kAllLanes, slot >= 0);
+    count = __popc(holders);
+    rank = __popc(holders & ((1u << threadIdx.x) - 1));
+  }
+};
+
+// Blends front to back until every pixel has stopped. With a `paint` it blends colour and depth;
+// without one it reads neither. `staged` is shared memory for kWarp splats.
+template <bool Painting>
+__device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Splat* splats,
+                                                     const Settings& settings, Staged* staged,
+                                                     Paint<float>* paint) {
+  Pixel<float, int> pixel{1.f, cell.inside ? kNeverStopped : 0};
+  int next = cell.slot_at(threadIdx.x);
+  for (int base = 0; base < cell.length; base += kWarp) {
+    const int slot = next, position = base + threadIdx.x;
+    next = cell.slot_at(position + kWarp);  // in flight while this group is blended
+    const Ranking ranking(slot);
+    if (slot >= 0) {
+      const Staged splat = stage(splats, position, slot);
+      if constexpr (Painting) {
+        staged[ranking.rank] = splat;
+      } else {
+        staged[ranking.rank].shape = splat.shape;
+        staged[ranking.rank].position = position;
+      }
+    }
+    __syncwarp();
+    for (int i = 0; i < ranking.count; ++i) {
+      const Staged& splat = staged[i];
+      const float weight = blend_forward(cell.power(splat.shape), splat.position, settings, pixel);
+      if constexpr (Painting) paint->add(weight, splat.colour, splat.depth);
+    }
+    __syncwarp();
+    if (!__ballot_sync(kAllLanes, pixel.stop == kNeverStopped)) break;
+  }
+  return pixel;
+}
+
+}  // namespace poptimal::cuda

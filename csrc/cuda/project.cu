@@ -1,0 +1,118 @@
+// Projection. A thread owns a Gaussian and takes up to 32 views in turn, so its parameters are read
+// once for all of them. A warp owns one Word of each view. No atomics.
+//
+// This file is compiled without fusing of multiplies and adds, so that the survey and the
+// projection round alike and agree on every box.
+#include "cuda/stages.cuh"
+
+namespace poptimal::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kTotalThreads = 512;
+
+// Leaves each word's number of entries in splats_before.
+__global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
+  const int n = blockIdx.x * kThreads + threadIdx.x;
+  if (n / kWordBits >= p.words_per_view()) return;
+  float raw[kGeometry];
+  load_geometry(p.scene, min(n, p.scene.count - 1), raw);
+  const Gaussian<float> gaussian = activate(raw);
+  const int first = blockIdx.y * kMaxBatchViews, end = min(first + kMaxBatchViews, p.count);
+  for (int view = first; view < end; ++view) {
+    const Camera camera = p.cameras[view];
+    Box<float> box;
+    const bool seen =
+        bound(project(gaussian, camera, p.settings), camera, p.settings, box) && n < p.scene.count;
+    const uint32_t visible = __ballot_sync(kAllLanes, seen);
+    int entries = seen ? int(Tile::count_under(box)) : 0;
+    for (int step = kWarp / 2; step; step /= 2)
+      entries += __shfl_xor_sync(kAllLanes, entries, step);
+    if (n % kWordBits == 0) p.words_of(view)[n / kWordBits] = {visible, entries};
+  }
+}
+
+// A block owns a view, and a thread a run of its words. Shared memory holds a scan over the runs.
+__global__ void __launch_bounds__(kTotalThreads) total_kernel(Survey p) {
+  Totals* scan = shared_memory<Totals>();
+  const int thread = threadIdx.x, run = divide_up(p.words_per_view(), kTotalThreads);
+  const int first = thread * run, end = min(first + run, p.words_per_view());
+  Word* words = p.words_of(blockIdx.x);
+  Totals own{0, 0};
+  for (int i = first; i < end; ++i) {
+    own.splats += count_bits(words[i].visible);
+    own.entries += words[i].splats_before;
+  }
+  Totals sum = own;
+  for (int step = 1; step < kTotalThreads; step *= 2) {
+    scan[thread] = sum;
+    __syncthreads();
+    if (thread >= step) {
+      sum.splats += scan[thread - step].splats;
+      sum.entries += scan[thread - step].entries;
+    }
+    __syncthreads();
+  }
+  int before = sum.splats - own.splats;
+  for (int i = first; i < end; ++i) {
+    words[i].splats_before = before;
+    before += count_bits(words[i].visible);
+  }
+  if (thread == kTotalThreads - 1) p.totals[blockIdx.x] = sum;
+}
+
+struct Project : Batch {
+  Splat* splats;
+  SortBuffers by_depth;
+};
+
+__global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
+  const int n = blockIdx.x * kThreads + threadIdx.x;
+  if (n >= p.scene.count) return;
+  int view = 0;
+  while (view < p.count && p.slot(view, n) < 0) ++view;
+  if (view == p.count) return;
+
+  float raw[kGeometry], sh[3 * kMaxCoefficients];
+  load_geometry(p.scene, n, raw);
+  const int floats = 3 * p.scene.coefficients;
+  POPTIMAL_UNROLL
+  for (int i = 0; i < 3 * kMaxCoefficients; ++i)
+    sh[i] = i < floats ? __ldg(p.scene.sh + size_t(n) * floats + i) : 0.f;
+  const Gaussian<float> gaussian = activate(raw);
+
+  // Every lane starts from view 0 again, so that a warp reads one camera and writes adjacent slots.
+  for (view = 0; view < p.count; ++view) {
+    const int slot = p.slot(view, n);
+    if (slot < 0) continue;
+    const Camera camera = p.cameras[view];
+    const Projection<float> seen = project(gaussian, camera, p.settings);
+    const Shading<float> shading = shade(seen.ray, sh, p.scene.coefficients);
+    Box<float> box;
+    bound(seen, camera, p.settings, box);
+    p.splats[slot] = {
+        seen.shape,
+        {uint16_t(box.left), uint16_t(box.top), uint16_t(box.right), uint16_t(box.bottom)},
+        {shading.colour[0], shading.colour[1], shading.colour[2]},
+        seen.depth};
+    p.by_depth.keys[slot] = __float_as_uint(seen.depth);  // positive, so its bits sort as it does
+    p.by_depth.values[slot] = slot;
+  }
+}
+
+}  // namespace
+
+void survey(const Context& context, const Survey& p) {
+  const OnDevice device(context);
+  const dim3 grid(divide_up(p.scene.count, kThreads), divide_up(p.count, kMaxBatchViews));
+  launch(context, survey_kernel, grid, kThreads, 0, p);
+  launch(context, total_kernel, p.count, kTotalThreads, kTotalThreads * sizeof(Totals), p);
+}
+
+void project_splats(const Context& context, const Batch& batch, Splat* splats,
+                    const SortBuffers& by_depth) {
+  launch(context, project_kernel, divide_up(batch.scene.count, kThreads), kThreads, 0,
+         Project{batch, splats, by_depth});
+}
+
+}  // namespace poptimal::cuda

@@ -1,0 +1,106 @@
+// What the stages of the CUDA back end share: tiles, launching, and the lists between the stages.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "cuda/primitives.cuh"
+#include "operations.h"
+
+namespace poptimal::cuda {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+// A warp owns a cell of 8 x 4 pixels, and a tile has eight cells.
+using Tile = TileShape<8, 4, 2, 4>;
+
+// A key holds the cells that an entry reaches in its low bits, which are not sorted, and its tile
+// above them.
+constexpr int kCellBits = Tile::kCells;
+constexpr int64_t kMaxTiles = int64_t(1) << (32 - kCellBits);
+
+// Entries in order of view, tile and depth.
+struct TileLists {
+  const Splat* splats;
+  const uint32_t* keys;
+  const int* slots;
+  const int* starts;  // [tiles + 1]
+};
+
+// Floats that are loaded and stored as one.
+template <int N>
+struct alignas(4 * N) Floats {
+  float v[N];
+};
+
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
+}
+
+inline cudaStream_t stream_of(const Context& context) {
+  return static_cast<cudaStream_t>(context.stream);
+}
+
+// Makes the context's device the current one for a while.
+class OnDevice {
+ public:
+  explicit OnDevice(const Context& context) : device_(context.device) {
+    check(cudaGetDevice(&previous_));
+    check(cudaSetDevice(device_));
+  }
+  ~OnDevice() {
+    if (previous_ != device_) cudaSetDevice(previous_);
+  }
+
+ private:
+  int device_, previous_ = 0;
+};
+
+template <class Parameters>
+void launch(const Context& context, void (*kernel)(Parameters), dim3 grid, int threads,
+            size_t shared_bytes, Parameters parameters) {
+  if (grid.x == 0 || grid.y == 0) return;
+  void* arguments[] = {&parameters};
+  check(cudaLaunchKernel(kernel, grid, dim3(threads), arguments, shared_bytes, stream_of(context)));
+}
+
+__device__ __forceinline__ void load_geometry(const Scene& scene, size_t n, float* raw) {
+  POPTIMAL_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    raw[kMean + i] = __ldg(scene.means + 3 * n + i);
+    raw[kScale + i] = __ldg(scene.log_scales + 3 * n + i);
+  }
+  POPTIMAL_UNROLL
+  for (int i = 0; i < 4; ++i) raw[kQuat + i] = __ldg(scene.quats + 4 * n + i);
+  raw[kOpacity] = __ldg(scene.logit_opacities + n);
+}
+
+// sort.cu. Each uses `bytes` of scratch, at least sort_scratch_bytes of its count.
+size_t sort_scratch_bytes(int count);
+struct SortBuffers {
+  uint32_t *keys, *other_keys;
+  int *values, *other_values;
+};
+// A stable sort on the key bits [first_bit, end_bit). It may swap the buffers.
+void sort_pairs(const Context& context, SortBuffers& buffers, int count, int first_bit, int end_bit,
+                void* scratch, size_t bytes);
+void inclusive_sum(const Context& context, int* values, int count, void* scratch, size_t bytes);
+
+// project.cu. Also fills `by_depth` with each splat's depth and slot, ready for sorting.
+void survey(const Context& context, const Survey& p);
+void project_splats(const Context& context, const Batch& batch, Splat* splats,
+                    const SortBuffers& by_depth);
+
+// bin.cu
+size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
+TileLists bin(const Context& context, const Batch& batch, Workspace& workspace);
+
+// render.cu, moments.cu, accumulate.cu and score.cu
+void render(const Context& context, const Render& p, Workspace& workspace);
+void moments(const Context& context, const Moments& p, Workspace& workspace);
+void accumulate(const Context& context, const Accumulate& p);
+void score(const Context& context, const Score& p, Workspace& workspace);
+
+}  // namespace poptimal::cuda

@@ -1,0 +1,93 @@
+// A torch tensor as a checked pointer. It crosses over by DLPack, so nothing links libtorch.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+
+namespace poptimal {
+
+// The start of what a DLPack capsule points to. The layout is that standard's ABI.
+struct DLTensor {
+  void* data;
+  int32_t device_type, device_id;
+  int32_t ndim;
+  uint8_t type_code, type_bits;
+  uint16_t type_lanes;
+  int64_t *shape, *strides;
+  uint64_t byte_offset;
+};
+constexpr int kDLCpu = 1, kDLCuda = 2, kDLCudaHost = 3;
+constexpr int kDLInt = 0, kDLUInt = 1, kDLFloat = 2;
+
+// Where a back end's memory is.
+struct Place {
+  bool gpu;
+  int device;
+};
+
+class Tensor {
+ public:
+  static constexpr int64_t kAny = -1;
+
+  Tensor() = default;
+  explicit Tensor(pybind11::handle tensor) {
+    PYBIND11_CONSTINIT static pybind11::gil_safe_call_once_and_store<pybind11::object> storage;
+    const auto& to_dlpack =
+        storage
+            .call_once_and_store_result(
+                [] { return pybind11::module_::import("torch.utils.dlpack").attr("to_dlpack"); })
+            .get_stored();
+    capsule_ = to_dlpack(tensor);
+    view_ = static_cast<DLTensor*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor"));
+    if (!view_) throw pybind11::error_already_set();
+  }
+
+  int64_t size(int axis) const { return axis < view_->ndim ? view_->shape[axis] : 0; }
+
+  // Python checks what users pass. These checks keep a mistake in Python from becoming a crash.
+  template <class T>
+  T* data(const char* name, Place place, std::initializer_list<int64_t> shape) const {
+    const auto require = [name](bool holds, const char* what) {
+      if (!holds) throw std::invalid_argument(std::string(name) + " has the wrong " + what);
+    };
+    const int code = std::is_floating_point_v<T> ? kDLFloat
+                     : std::is_signed_v<T>       ? kDLInt
+                                                 : kDLUInt;
+    require(view_->type_code == code && view_->type_bits == 8 * sizeof(T), "dtype");
+    require(place.gpu ? view_->device_type == kDLCuda && view_->device_id == place.device
+                      : view_->device_type == kDLCpu || view_->device_type == kDLCudaHost,
+            "device");
+    require(view_->ndim == int(shape.size()), "number of dimensions");
+    int64_t count = 1;
+    bool contiguous = true;
+    for (int axis = view_->ndim - 1; axis >= 0; --axis) {
+      const int64_t wanted = shape.begin()[axis], length = view_->shape[axis];
+      require(wanted == kAny || wanted == length, "shape");
+      contiguous &= !view_->strides || length == 1 || view_->strides[axis] == count;
+      count *= length;
+    }
+    require(contiguous || count == 0, "strides");
+    return reinterpret_cast<T*>(static_cast<char*>(view_->data) + view_->byte_offset);
+  }
+
+ private:
+  pybind11::object capsule_;
+  const DLTensor* view_ = nullptr;
+};
+
+}  // namespace poptimal
+
+template <>
+struct pybind11::detail::type_caster<poptimal::Tensor> {
+  PYBIND11_TYPE_CASTER(poptimal::Tensor, const_name("torch.Tensor"));
+
+  bool load(handle source, bool) {
+    value = poptimal::Tensor(source);
+    return true;
+  }
+};
