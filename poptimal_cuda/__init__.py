@@ -1,0 +1,57 @@
+"""Next-best-view selection for 3D Gaussian Splatting, on fused CUDA and SIMD kernels.
+
+>>> gaussians = load_gaussians("point_cloud.ply")
+>>> cameras = load_cameras("transforms_train.json")
+>>> seen = hessian(gaussians, cameras[:4])
+>>> select_views(gaussians, cameras[4:], seen, count=3).indices
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .cameras import Cameras as Cameras
+    from .criteria import uncertainty as uncertainty
+    from .gaussians import Gaussians as Gaussians
+    from .hessians import Hessian as Hessian
+    from .hessians import hessian as hessian
+    from .io.ply import load_gaussians as load_gaussians
+    from .io.transforms import load_cameras as load_cameras
+    from .rendering import Rendering as Rendering
+    from .rendering import render as render
+    from .scoring import score_views as score_views
+    from .selection import Selection as Selection
+    from .selection import select_views as select_views
+    from .settings import RenderSettings as RenderSettings
+
+__version__ = "0.1.0"
+
+# Names load on first use: `poptimal --help` need not wait for torch, and `poptimal doctor` can
+# report on an install that is broken.
+_MODULE_FROM_NAME = {
+    "Cameras": "cameras",
+    "Gaussians": "gaussians",
+    "Hessian": "hessians",
+    "RenderSettings": "settings",
+    "Rendering": "rendering",
+    "Selection": "selection",
+    "hessian": "hessians",
+    "load_cameras": "io.transforms",
+    "load_gaussians": "io.ply",
+    "render": "rendering",
+    "score_views": "scoring",
+    "select_views": "selection",
+    "uncertainty": "criteria",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_MODULE_FROM_NAME)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_FROM_NAME:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f".{_MODULE_FROM_NAME[name]}", __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

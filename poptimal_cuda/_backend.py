@@ -1,0 +1,150 @@
+"""The one module that talks to the extension: what it takes, and which back end runs."""
+
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+import torch  # before the extension, so that the two share torch's OpenMP threads
+from torch import Tensor
+
+try:
+    _native = import_module("poptimal_cuda._native")
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "poptimal_cuda's kernels are not built for this Python: run `pip install .` in its checkout"
+    ) from error
+
+BACKENDS: list[str] = _native.BACKENDS
+CUDA_BUILD: str = _native.CUDA_BUILD
+THREADED: bool = _native.THREADED
+MAX_BATCH_VIEWS: int = _native.MAX_BATCH_VIEWS
+MAX_IMAGE_SIZE: int = _native.MAX_IMAGE_SIZE
+TOO_LARGE: int = _native.TOO_LARGE
+WORD_BITS: int = _native.WORD_BITS
+SHORT_STRIDE: int = _native.SHORT_STRIDE
+FULL_STRIDE: int = _native.FULL_STRIDE
+
+CPU_BACKENDS = [name for name in BACKENDS if name != "cuda"]  # fastest first
+REBUILD = (
+    "put nvcc on PATH or set CUDACXX, then run `pip install --force-reinstall --no-deps "
+    "--no-cache-dir .` in the checkout"
+)
+
+
+class Scene(NamedTuple):
+    """Contiguous float32 tensors on one device."""
+
+    means: Tensor
+    log_scales: Tensor
+    quats: Tensor
+    logit_opacities: Tensor
+    sh: Tensor
+
+
+class Rules(NamedTuple):
+    """Settings in csrc/math/types.h."""
+
+    background: tuple[float, float, float]
+    near: float
+    max_alpha: float
+    flat_alpha: float
+    min_transmittance: float
+    min_compensation: float
+    antialiased: bool
+    inria: bool
+
+
+class Batch(NamedTuple):
+    """Surveyed views that go in one launch: Batch in csrc/operations.h."""
+
+    scene: Scene
+    rules: Rules
+    cameras: Tensor  # [V, 21]
+    words: Tensor  # [V, ceil(N / 32), 2]
+    first_slots: list[int]  # [V + 1]
+    entries: int
+    width: int
+    height: int
+
+
+class Columns(NamedTuple):
+    """The parameters that a Hessian covers."""
+
+    geometry: Sequence[bool]  # [11]
+    first_coefficient: int
+    end_coefficient: int
+
+
+class Engine(Protocol):
+    """The operations of csrc/operations.h."""
+
+    def workspace_bytes(
+        self,
+        views: int,
+        splats: int,
+        entries: int,
+        width: int,
+        height: int,
+        stride: int,
+        available: int,
+        /,
+    ) -> int: ...
+
+    def survey(
+        self, scene: Scene, rules: Rules, cameras: Tensor, words: Tensor, totals: Tensor, /
+    ) -> None: ...
+
+    def render(
+        self, batch: Batch, color: Tensor, depth: Tensor, alpha: Tensor, workspace: Tensor, /
+    ) -> None: ...
+
+    def moments(self, batch: Batch, sums: Tensor, workspace: Tensor, /) -> None: ...
+
+    def accumulate(
+        self,
+        batch: Batch,
+        sums: Tensor,
+        columns: Columns,
+        structure: str,
+        hessian: Tensor,
+        first: int,
+        /,
+    ) -> None: ...
+
+    def score(
+        self,
+        batch: Batch,
+        sums: Tensor,
+        columns: Columns,
+        structure: str,
+        change: str,
+        prior: Tensor,
+        changes: Tensor,
+        workspace: Tensor,
+        /,
+    ) -> None: ...
+
+
+def cpu_backend() -> str:
+    name = os.environ.get("POPTIMAL_CPU") or CPU_BACKENDS[0]
+    if name not in CPU_BACKENDS:
+        raise ValueError(f"POPTIMAL_CPU is {name!r}, but this processor runs only {CPU_BACKENDS}")
+    return name
+
+
+def engine_for(device: torch.device) -> Engine:
+    """The back end for a device, on torch's current stream or with its number of threads."""
+    engine: Engine
+    if device.type == "cpu":
+        engine = _native.Engine(cpu_backend(), torch.get_num_threads() if THREADED else 1, 0, 0)
+    elif device.type != "cuda":
+        raise ValueError(f"gaussians must be on a CPU or a CUDA device, got {device}")
+    elif not CUDA_BUILD:
+        raise ValueError(
+            f"gaussians are on {device}, but poptimal_cuda was built without CUDA: {REBUILD}"
+        )
+    else:
+        stream = torch.cuda.current_stream(device).cuda_stream
+        engine = _native.Engine("cuda", 1, device.index, stream)
+    return engine

@@ -1,0 +1,78 @@
+"""Checks on arguments. Each error names the argument, what was expected and what came."""
+
+import numbers
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def check_type(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, got {type(value).__name__}")
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+
+
+def _plain(value: Any) -> Any:
+    is_scalar = isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0
+    return value.item() if is_scalar else value
+
+
+def as_number(name: str, value: object, low: float, high: float) -> float:
+    number = _plain(value)
+    if isinstance(number, bool) or not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {reprlib.repr(value)}")
+    if not low <= float(number) <= high:
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, got {number}")
+    return float(number)
+
+
+def as_integer(name: str, value: object, low: float, high: float) -> int:
+    number = as_number(name, value, low, high)
+    if not number.is_integer():
+        raise ValueError(f"{name} must be a whole number, got {number}")
+    return int(number)
+
+
+def as_tensor(name: str, value: object) -> Tensor:
+    """A tensor is kept as it is. Arrays and lists are copied, and Python floats become float64."""
+    if isinstance(value, Tensor):
+        return value
+    try:
+        if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
+            return torch.stack(list(value))
+        return torch.from_numpy(np.array(value))
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must be an array of numbers, got {reprlib.repr(value)}") from None
+
+
+def as_floats(name: str, value: object, *shape: int | str) -> Tensor:
+    """A floating-point tensor of that shape, in which a letter stands for any length."""
+    tensor = as_tensor(name, value)
+    if not tensor.is_floating_point():
+        if isinstance(value, Tensor) or tensor.dtype != torch.int64:
+            raise TypeError(f"{name} must hold floating-point numbers, got {tensor.dtype}")
+        tensor = tensor.double()  # such as [0, 0, 1]
+    if tensor.ndim != len(shape) or any(
+        wanted != length
+        for wanted, length in zip(shape, tensor.shape, strict=True)
+        if not isinstance(wanted, str)
+    ):
+        wanted_shape = ", ".join(map(str, shape))
+        raise ValueError(f"{name} must have shape [{wanted_shape}], got {list(tensor.shape)}")
+    return tensor
+
+
+def check_rows(name: str, values: Tensor, valid: Tensor, rule: str) -> None:
+    """Names the first row of `values` that has an entry for which `valid` is false."""
+    if not valid.all():
+        index = (~valid).nonzero()[0].tolist()
+        shown = values[tuple(index[: values.ndim])].tolist()
+        raise ValueError(f"{name}[{index[0]}] must {rule}, got {shown}")

@@ -1,0 +1,42 @@
+"""The memory budget for scratch, and the check that results and factors fit beside it."""
+
+import psutil
+import torch
+
+from ._checks import as_number
+
+MB = 10**6
+CPU_BUDGET = 512 * MB
+_ALWAYS_FITS = 32 * MB  # not worth asking the system about
+
+
+def describe(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size:.0f} bytes"
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return int(torch.cuda.mem_get_info(device)[0] + cached)
+    return int(psutil.virtual_memory().available)
+
+
+def budget_for(max_memory: object, device: torch.device) -> int:
+    if max_memory is not None:
+        return int(as_number("max_memory", max_memory, 1, 1e18))
+    return free_memory(device) // 2 if device.type == "cuda" else CPU_BUDGET
+
+
+def step_bytes(budget: int, device: torch.device) -> int:
+    """How much to work on at a time: enough to fill a GPU, or little enough for a CPU's cache."""
+    return min(budget, 1000 * MB if device.type == "cuda" else 24 * MB)
+
+
+def check_fits(what: str, size: int, device: torch.device, advice: str) -> None:
+    if size > _ALWAYS_FITS and size > (free := free_memory(device)):
+        raise ValueError(
+            f"{what} needs {describe(size)}, but {describe(free)} is free on {device}: {advice}"
+        )

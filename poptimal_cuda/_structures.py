@@ -1,0 +1,205 @@
+"""How each structure is stored, and the float64 linear algebra on a history.
+
+Methods take `values` [n, width], the stored rows of any n Gaussians. The layouts are those of
+csrc/math/lift.h, and of csrc/math/criteria.h for priors.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ._backend import FULL_STRIDE, SHORT_STRIDE, WORD_BITS
+from ._checks import check_choice
+from ._memory import check_fits, step_bytes
+from ._parameters import Parameters
+
+# Blocks are squares of float32 roots, so this share of their entries is rounding.
+_ROUNDING = 1e-14
+
+
+class Structure(ABC):
+    name: ClassVar[str]
+    dtype: ClassVar[torch.dtype] = torch.float64
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.size = parameters.size
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Stored values for each Gaussian."""
+
+    @property
+    def stride(self) -> int:
+        """Floats in a splat's moments."""
+        return FULL_STRIDE
+
+    def diagonal(self, values: Tensor) -> Tensor:
+        """[n, D], which may be a view."""
+        return values[:, : self.size]
+
+    @abstractmethod
+    def blocks(self, values: Tensor) -> Tensor:
+        """[n, B, k, k]."""
+
+    @abstractmethod
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        """[n, D] in float64. As information is added, none of them falls."""
+
+    @abstractmethod
+    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
+        """The float32 rows that the score kernel reads."""
+
+    def trace(self, prior: Tensor) -> Tensor:
+        """[n]: tr(Sigma), from rows for "trace_fall"."""
+        return prior[:, : self.size].sum(1, dtype=torch.float64)
+
+    def check_fits(self, what: str, size: int, device: torch.device) -> None:
+        advice = 'leave out parameters such as "sh_rest", or choose a smaller structure'
+        check_fits(f"{what} ({self.name}, {self.size} parameters)", size, device, advice)
+
+    def zeros(self, count: int, device: torch.device) -> Tensor:
+        size = count * self.width * torch.finfo(self.dtype).bits // 8
+        self.check_fits(f"the Hessian of {count:,} Gaussians", size, device)
+        return torch.zeros(count, self.width, dtype=self.dtype, device=device)
+
+    @property
+    def least_scratch(self) -> int:
+        """Bytes of temporaries for the smallest chunk."""
+        return WORD_BITS * self.width * 8 * 12
+
+    def chunks(self, count: int, budget: int, device: torch.device) -> Iterator[slice]:
+        """Runs of Gaussians, on word boundaries, whose temporaries fit the budget."""
+        step = WORD_BITS * max(1, step_bytes(budget, device) // self.least_scratch)
+        return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+class Diagonal(Structure):
+    name = "diagonal"
+    dtype = torch.float32
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def stride(self) -> int:
+        # Only a mean moves both alpha and colour, and only if colour depends on direction.
+        crossed = "means" in self.parameters.groups and self.parameters.sh_degree > 0
+        return FULL_STRIDE if crossed else SHORT_STRIDE
+
+    def blocks(self, values: Tensor) -> Tensor:
+        return values[:, :, None, None].clone()
+
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        return values.double()
+
+    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
+        return (values + regularization).reciprocal_()
+
+
+class Block2(Structure):
+    name = "block2"
+
+    @property
+    def width(self) -> int:
+        return self.size + self.size // 2
+
+    def _pairs(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[n, B] each: the two diagonal entries and the one that joins them."""
+        diagonal, joint = values[:, : self.size], values[:, self.size :]
+        if self.size % 2:
+            diagonal, joint = (torch.nn.functional.pad(t, (0, 1)) for t in (diagonal, joint))
+        return diagonal[:, 0::2], diagonal[:, 1::2], joint
+
+    def _turned(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """One Jacobi rotation for each pair: its eigenvalues [n, B, 2] and the tangent [n, B].
+
+        The rotation is the smaller of the two, so a diagonal pair keeps its order.
+        """
+        first, second, joint = self._pairs(values)
+        gap = (first - second) / 2
+        tangent = (joint / (gap + torch.copysign(torch.hypot(gap, joint), gap))).nan_to_num_(0)
+        turned = torch.stack([first + tangent * joint, second - tangent * joint], dim=2)
+        floor = _ROUNDING * torch.stack([first, second], dim=2)
+        return turned.masked_fill_(turned <= floor, 0), tangent
+
+    def blocks(self, values: Tensor) -> Tensor:
+        first, second, joint = self._pairs(values)
+        return torch.stack([first, joint, joint, second], dim=2).unflatten(2, (2, 2))
+
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        return (
+            self._turned(values)[0].sort(dim=2, descending=True).values.flatten(1)[:, : self.size]
+        )
+
+    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
+        turned, tangent = self._turned(values)
+        tangent = tangent[:, : (self.parameters.geometry + 1) // 2]
+        cosine = (1 + tangent**2).rsqrt()
+        turns = torch.stack([cosine, cosine * tangent], dim=2).flatten(1)
+        return torch.cat([1 / (turned.flatten(1) + regularization), turns], dim=1).float()
+
+
+class Block(Structure):
+    name = "block"
+
+    @property
+    def width(self) -> int:
+        return self.size * (self.size + 1) // 2
+
+    def _places(self, device: torch.device) -> Tensor:
+        """[D, D]: where each entry is stored."""
+        index = torch.arange(self.size, device=device)
+        row, column = torch.maximum(index[:, None], index), torch.minimum(index[:, None], index)
+        return row * (row + 1) // 2 + column
+
+    @staticmethod
+    def _gather(values: Tensor, places: Tensor) -> Tensor:
+        flat = values.gather(1, places.reshape(1, -1).expand(len(values), -1))
+        return flat.view(len(values), *places.shape)
+
+    def diagonal(self, values: Tensor) -> Tensor:
+        return self._gather(values, self._places(values.device).diagonal())
+
+    def blocks(self, values: Tensor) -> Tensor:
+        return self._gather(values, self._places(values.device))[:, None]
+
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        spectrum: Tensor = torch.linalg.eigvalsh(self.blocks(values)[:, 0])
+        return spectrum.masked_fill_(spectrum <= 10 * _ROUNDING * spectrum[:, -1:], 0)
+
+    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
+        # Cholesky's factor of the matrix in reverse order, inverted, is Q^T in reverse order.
+        size, device = self.size, values.device
+        matrices = self._gather(values, self._places(device).flip(0, 1))
+        matrices.diagonal(dim1=1, dim2=2).mul_(1 + _ROUNDING).add_(regularization)
+        identity = torch.eye(size, dtype=self.dtype, device=device)
+        lower = torch.linalg.cholesky(matrices)
+        inverse = torch.linalg.solve_triangular(lower, identity, upper=False)
+        index = torch.arange(size, device=device)
+        first_rows = index - (index - self.parameters.geometry).clamp(min=0) % 3
+        places = (size * size - 1 - torch.arange(size * size, device=device)).view(size, size)
+        rows = self._gather(inverse.float().flatten(1), places[index >= first_rows[:, None]])
+        if change != "trace_fall":
+            return rows
+        return torch.cat([rows, (inverse.mT @ inverse).float().flatten(1).flip(1)], dim=1)
+
+    def trace(self, prior: Tensor) -> Tensor:
+        return prior[:, -self.size * self.size :: self.size + 1].sum(1, dtype=torch.float64)
+
+
+_KINDS: dict[str, type[Diagonal | Block2 | Block]] = {
+    "diagonal": Diagonal,
+    "block2": Block2,
+    "block": Block,
+}
+
+
+def make_structure(name: str, parameters: Parameters) -> Structure:
+    check_choice("structure", name, list(_KINDS))
+    return _KINDS[name](parameters)

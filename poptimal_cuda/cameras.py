@@ -1,0 +1,323 @@
+"""Pinhole cameras, and the conventions that they come in."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ._backend import MAX_IMAGE_SIZE
+from ._checks import as_floats, as_integer, as_number, as_tensor, check_rows, check_type
+
+Size = int | Sequence[int] | Tensor
+Point = Sequence[float] | Tensor
+
+_RIGID_TOLERANCE = 2e-3  # admits a rotation printed to three decimals, or stored in float16
+_LAST_ROW = np.array([0.0, 0.0, 0.0, 1.0])
+
+
+class Cameras:
+    """C pinhole cameras with x right, y down and z forward.
+
+    Pixel (i, j) has its centre at (i + 0.5, j + 0.5). An integer, a slice, a list of indices or a
+    mask picks cameras, and `+` joins two sets.
+
+    Attributes:
+        viewmats: [C, 4, 4], world to camera.
+        Ks: [C, 3, 3], in pixels.
+        width: An int, or [C] if one was given for each camera.
+        height: Likewise.
+        names: One for each camera; by default its index in the set that it was made in.
+    """
+
+    def __init__(
+        self,
+        viewmats: Tensor,
+        Ks: Tensor,
+        width: Size,
+        height: Size,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self.viewmats = as_floats("viewmats", viewmats, "C", 4, 4)
+        self.Ks = as_floats("Ks", Ks, len(self), 3, 3)
+        self.width = _as_size("width", width, len(self))
+        self.height = _as_size("height", height, len(self))
+        self.names = [str(name) for name in (range(len(self)) if names is None else names)]
+        if len(self.names) != len(self):
+            raise ValueError(f"names must have {len(self)} entries, got {len(self.names)}")
+        self._matrices()
+
+    @classmethod
+    def from_opengl(
+        cls,
+        camera_to_world: Tensor,
+        Ks: Tensor,
+        width: Size,
+        height: Size,
+        names: Sequence[str] | None = None,
+    ) -> "Cameras":
+        """From [C, 4, 4] or [C, 3, 4] poses with y up and z backward, as Blender and nerfstudio have."""
+        poses = as_floats("camera_to_world", camera_to_world, "C", "3 or 4", 4)
+        if poses.shape[1] == 3:
+            poses = _join(poses[:, :, :3], poses[:, :, 3])
+        exact = as_floats("camera_to_world", poses, "C", 4, 4).detach().cpu().double().numpy()
+        _check_rigid("camera_to_world", exact)
+        viewmats = np.linalg.inv(exact * [1, -1, -1, 1])
+        return cls(torch.from_numpy(viewmats).to(poses), Ks, width, height, names)
+
+    @classmethod
+    def from_pytorch3d(
+        cls,
+        R: Tensor,
+        T: Tensor,
+        Ks: Tensor,
+        width: Size,
+        height: Size,
+        names: Sequence[str] | None = None,
+    ) -> "Cameras":
+        """From PyTorch3D's `point @ R + T`, with x left and y up. `Ks` are in pixels."""
+        R = as_floats("R", R, "C", 3, 3)
+        flip = R.new_tensor([-1, -1, 1])
+        viewmats = _join((R * flip).mT, as_floats("T", T, len(R), 3) * flip)
+        return cls(viewmats, Ks, width, height, names)
+
+    @classmethod
+    def from_inria(
+        cls,
+        R: Tensor,
+        T: Tensor,
+        fov_x: float | Tensor,
+        fov_y: float | Tensor,
+        width: Size,
+        height: Size,
+        names: Sequence[str] | None = None,
+    ) -> "Cameras":
+        """From Inria's camera-to-world `R`, world-to-camera `T` and fields of view in radians."""
+        R = as_floats("R", R, "C", 3, 3)
+        viewmats = _join(R.mT, as_floats("T", T, len(R), 3))
+        Ks = torch.eye(3).to(viewmats).repeat(len(R), 1, 1)
+        for axis, name, fov, size in ((0, "width", fov_x, width), (1, "height", fov_y, height)):
+            half = as_tensor(name, _as_size(name, size, len(R))).to(Ks) / 2
+            Ks[:, axis, axis] = half / torch.tan(as_tensor("fov", fov).to(Ks) / 2)
+            Ks[:, axis, 2] = half
+        return cls(viewmats, Ks, width, height, names)
+
+    @classmethod
+    def look_at(
+        cls,
+        eyes: Tensor,
+        target: Point = (0, 0, 0),
+        *,
+        up: Point = (0, 0, 1),
+        width: int = 800,
+        height: int = 800,
+        fov: float = 50.0,
+    ) -> "Cameras":
+        """Upright cameras at `eyes` [C, 3]. `fov` is the horizontal field of view in degrees."""
+        eyes = as_floats("eyes", eyes, "C", 3).cpu().double()
+        forward = as_floats("target", target, 3).to(eyes) - eyes
+        check_rows("eyes", eyes, forward.norm(dim=1) > 0, "be finite and apart from the target")
+        forward = forward / forward.norm(dim=1, keepdim=True)
+        side, _, top = _frame(up)
+        right = torch.linalg.cross(forward, top.expand_as(forward))
+        right[right.norm(dim=1) < 1e-9] = side  # looking straight up or down
+        right = right / right.norm(dim=1, keepdim=True)
+        rotations = torch.stack([right, torch.linalg.cross(forward, right), forward], dim=1)
+        width = as_integer("width", width, 1, MAX_IMAGE_SIZE)
+        height = as_integer("height", height, 1, MAX_IMAGE_SIZE)
+        focal = width / 2 / math.tan(math.radians(as_number("fov", fov, 0.01, 179)) / 2)
+        K = eyes.new_tensor([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
+        viewmats = _join(rotations, -(rotations @ eyes[:, :, None])[:, :, 0])
+        return cls(viewmats, K.repeat(len(eyes), 1, 1), width, height)
+
+    @classmethod
+    def orbit(
+        cls,
+        count: int,
+        radius: float,
+        *,
+        elevation: float = 20.0,
+        center: Point = (0, 0, 0),
+        up: Point = (0, 0, 1),
+        **lens: Any,
+    ) -> "Cameras":
+        """Evenly round a circle, `elevation` degrees above `center`. `lens` is as for `look_at`."""
+        steps = _steps(count)
+        rise = math.sin(math.radians(as_number("elevation", elevation, -90, 90)))
+        angles = 2 * math.pi * steps / len(steps)
+        return cls._around(angles, torch.full_like(steps, rise), radius, center, up, lens)
+
+    @classmethod
+    def sphere(
+        cls,
+        count: int,
+        radius: float,
+        *,
+        center: Point = (0, 0, 0),
+        up: Point = (0, 0, 1),
+        **lens: Any,
+    ) -> "Cameras":
+        """Evenly over a sphere, from the top down. `lens` is as for `look_at`."""
+        steps = _steps(count)
+        golden_angle = math.pi * (3 - math.sqrt(5))
+        rises = 1 - (2 * steps + 1) / len(steps)
+        return cls._around(golden_angle * steps, rises, radius, center, up, lens)
+
+    @classmethod
+    def _around(
+        cls,
+        angles: Tensor,
+        rises: Tensor,
+        radius: float,
+        center: Point,
+        up: Point,
+        lens: dict[str, Any],
+    ) -> "Cameras":
+        level = (1 - rises**2).sqrt()
+        directions = torch.stack([level * angles.cos(), level * angles.sin(), rises], dim=1)
+        offsets = as_number("radius", radius, 1e-9, 1e15) * directions @ _frame(up)
+        return cls.look_at(
+            as_floats("center", center, 3).to(offsets) + offsets, center, up=up, **lens
+        )
+
+    def __len__(self) -> int:
+        return len(self.viewmats)
+
+    def __repr__(self) -> str:
+        sizes = {f"{width} x {height}" for width, height in self._sizes().tolist()}
+        return f"Cameras({len(self)}, {sizes.pop() if len(sizes) == 1 else 'any size'})"
+
+    def __iter__(self) -> Iterator["Cameras"]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: int | slice | Sequence[int] | Tensor) -> "Cameras":
+        chosen: Any = index
+        if isinstance(index, Tensor):
+            chosen = index.cpu().numpy()
+        elif isinstance(index, Sequence):
+            chosen = np.array(index) if len(index) else slice(0)
+        rows = np.atleast_1d(np.arange(len(self))[chosen]).tolist()
+        width, height = (s if isinstance(s, int) else s[rows] for s in (self.width, self.height))
+        names = [self.names[row] for row in rows]
+        return Cameras(self.viewmats[rows], self.Ks[rows], width, height, names)
+
+    def __add__(self, other: "Cameras") -> "Cameras":
+        check_type("the other term", other, Cameras)
+        device = self.viewmats.device
+        return Cameras(
+            torch.cat([self.viewmats, other.viewmats.to(device)]),
+            torch.cat([self.Ks.to(device), other.Ks.to(device)]),
+            *compact_sizes(np.concatenate([self._sizes(), other._sizes()])),
+            names=self.names + other.names,
+        )
+
+    @property
+    def centers(self) -> Tensor:
+        """[C, 3], in the world."""
+        return torch.from_numpy(_centers(self._matrices()[0])).to(self.viewmats)
+
+    def to(self, device: torch.device | str) -> "Cameras":
+        viewmats, Ks = self.viewmats.to(device), self.Ks.to(device)
+        return Cameras(viewmats, Ks, self.width, self.height, self.names)
+
+    def scaled(self, factor: float) -> "Cameras":
+        """The same fields of view, with sizes times `factor` and rounded to whole pixels."""
+        sizes = self._sizes()
+        scaled = np.maximum(1, np.round(sizes * as_number("factor", factor, 1e-6, 1e6)))
+        Ks = self.Ks.detach().clone()
+        Ks[:, :2] *= torch.from_numpy(scaled / sizes).to(Ks)[:, :, None]
+        return Cameras(self.viewmats, Ks, *compact_sizes(scaled), names=self.names)
+
+    def _sizes(self) -> NDArray[np.int64]:
+        """[C, 2]: width and height."""
+        sizes = np.empty((len(self), 2), np.int64)
+        sizes[:, 0] = _as_size("width", self.width, len(self))
+        sizes[:, 1] = _as_size("height", self.height, len(self))
+        return sizes
+
+    def _matrices(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Checked on each use, since a trainer may refine poses in place."""
+        viewmats = as_floats("viewmats", self.viewmats, "C", 4, 4).detach().cpu().double().numpy()
+        Ks = as_floats("Ks", self.Ks, len(self), 3, 3).detach().cpu().double().numpy()
+        _check_rigid("viewmats", viewmats)
+        flat = Ks.reshape(-1, 9)
+        _require("Ks", Ks, np.abs(flat) < 1e9, "be finite")
+        _require("Ks", Ks, flat[:, [0, 4]] > 1e-3, "have positive focal lengths")
+        pinhole = np.abs(flat[:, [1, 3, 6, 7, 8]] - [0, 0, 0, 0, 1]) < 1e-4
+        _require("Ks", Ks, pinhole, "be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+        return viewmats, Ks
+
+    def _table(self, origin: Sequence[float]) -> Tensor:
+        """[C, 21], a Camera of csrc/math/types.h in each row, in a world moved to `origin`."""
+        viewmats, Ks = self._matrices()
+        table = np.empty((len(self), 21), np.float32)
+        centers = _centers(viewmats) - origin
+        table[:, :9] = viewmats[:, :3, :3].reshape(-1, 9)
+        table[:, 9:12] = centers
+        table[:, 12:15] = centers - table[:, 9:12]
+        table[:, 15:19] = Ks.reshape(-1, 9)[:, [0, 4, 2, 5]]
+        table[:, 19:] = self._sizes()
+        return torch.from_numpy(table)
+
+
+def compact_sizes(sizes: NDArray[Any]) -> tuple[Size, Size]:
+    """The widths and the heights in [C, 2], as ints if all cameras agree."""
+    if len(sizes) and (sizes == sizes[0]).all():
+        return int(sizes[0, 0]), int(sizes[0, 1])
+    return torch.tensor(sizes[:, 0], device="cpu"), torch.tensor(sizes[:, 1], device="cpu")
+
+
+def _as_size(name: str, size: Size, count: int) -> int | Tensor:
+    if isinstance(size, int) or (sizes := as_tensor(name, size).cpu()).ndim == 0:
+        return as_integer(name, size, 1, MAX_IMAGE_SIZE)
+    if sizes.shape != (count,):
+        raise ValueError(f"{name} must be an int or have shape [{count}], got {list(sizes.shape)}")
+    valid = (sizes >= 1) & (sizes <= MAX_IMAGE_SIZE) & (sizes % 1 == 0)
+    check_rows(name, sizes, valid, f"be a whole number from 1 to {MAX_IMAGE_SIZE}")
+    return sizes.long()
+
+
+def _require(name: str, matrices: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
+    if not valid.all():
+        row = np.argwhere(~valid)[0, 0]
+        raise ValueError(f"{name}[{row}] must {rule}, got {matrices[row].round(4).tolist()}")
+
+
+def _check_rigid(name: str, poses: NDArray[np.float64]) -> None:
+    _require(name, poses, np.abs(poses) < 1e15, "be finite")
+    ends_well = np.abs(poses[:, 3] - _LAST_ROW) < 1e-5
+    _require(name, poses, ends_well, "be rigid, ending in the row 0 0 0 1 (is it transposed?)")
+    rotations = poses[:, :3, :3]
+    square = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)) < _RIGID_TOLERANCE
+    _require(name, poses, square, "be rigid, with no scale or shear")
+    _require(name, poses, np.linalg.det(rotations) > 0, "be rigid, not a mirror image")
+
+
+def _centers(viewmats: NDArray[np.float64]) -> NDArray[np.float64]:
+    # A transpose would do for an exact rotation, but its rounding grows with the distance.
+    return -np.linalg.solve(viewmats[:, :3, :3], viewmats[:, :3, 3:])[:, :, 0]
+
+
+def _join(rotations: Tensor, translations: Tensor) -> Tensor:
+    top = torch.cat([rotations, translations[:, :, None]], dim=2)
+    return torch.cat([top, top.new_tensor(_LAST_ROW).expand(len(top), 1, 4)], dim=1)
+
+
+def _steps(count: int) -> Tensor:
+    return torch.arange(as_integer("count", count, 0, 1e7), dtype=torch.float64, device="cpu")
+
+
+def _frame(up: Point) -> Tensor:
+    """The rows of a right-handed frame whose third axis is `up`."""
+    top = as_floats("up", up, 3).cpu().double()
+    if not 0 < top.norm() < math.inf:
+        raise ValueError(f"up must be a finite direction, got {top.tolist()}")
+    top = top / top.norm()
+    axis = int(top.abs().argmin())
+    side = -top[axis] * top
+    side[axis] += 1
+    side = side / side.norm()
+    return torch.stack([side, torch.linalg.cross(top, side), top])

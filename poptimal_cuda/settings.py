@@ -1,0 +1,64 @@
+"""The rules that a scene is rendered by."""
+
+from dataclasses import dataclass, fields
+
+from ._backend import Rules
+from ._checks import as_floats, as_number, check_type
+
+
+@dataclass(frozen=True)
+class RenderSettings:
+    """How Gaussians become pixels. The Hessian depends on every field.
+
+    Attributes:
+        background: RGB, with 1 as white.
+        near: A Gaussian is dropped if its camera z is no more than this, in the scene's units.
+        max_alpha: The cap on one Gaussian's alpha at a pixel.
+        antialiased: Whether opacity is scaled down to make up for the screen-space blur.
+        inria_rules: Whether to follow Inria's rasteriser where it departs from the exact model:
+            in a splat's reach, in the clamp on the projection, and in the derivative of the cap.
+    """
+
+    background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    near: float = 0.01
+    max_alpha: float = 0.99
+    antialiased: bool = False
+    inria_rules: bool = False
+
+    def __post_init__(self) -> None:
+        channels = as_floats("background", self.background, 3).tolist()
+        background = tuple(as_number("background", value, 0, 1) for value in channels)
+        object.__setattr__(self, "background", background)
+        object.__setattr__(self, "near", as_number("near", self.near, 1e-9, 1e15))
+        object.__setattr__(self, "max_alpha", as_number("max_alpha", self.max_alpha, 0.01, 0.9999))
+        check_type("antialiased", self.antialiased, bool)
+        check_type("inria_rules", self.inria_rules, bool)
+
+    def _rules(self) -> Rules:
+        inria = self.inria_rules
+        return Rules(
+            background=self.background,
+            near=self.near,
+            max_alpha=self.max_alpha,
+            flat_alpha=float("inf") if inria else self.max_alpha,
+            # Two capped splats leave exactly 1e-4, which is not under it. In float32 they leave a
+            # little less, and Inria's rasteriser does stop there.
+            min_transmittance=1e-4 if inria else 0.99999e-4,
+            min_compensation=0.005 if inria else 1e-6,
+            antialiased=self.antialiased,
+            inria=inria,
+        )
+
+    def _differences(self, other: "RenderSettings") -> list[str]:
+        pairs = ((f.name, getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
+        return [f"{name} {mine} and {theirs}" for name, mine, theirs in pairs if mine != theirs]
+
+
+_DEFAULT = RenderSettings()
+
+
+def resolve_settings(given: RenderSettings | None, stated: RenderSettings | None) -> RenderSettings:
+    """The caller's settings, else those that came with the Gaussians, else the defaults."""
+    settings = given if given is not None else stated if stated is not None else _DEFAULT
+    check_type("settings", settings, RenderSettings)
+    return settings
