@@ -107,8 +107,9 @@ class CMakeBuild(build_ext):
             shutil.copy(folder / target.name, place)
 
 
-setup(
-    ext_modules=[Extension("poptimal_cuda._native", sources=[])],
-    cmdclass={"build_ext": CMakeBuild},
-    setup_requires=[NVIDIA_WHEELS] if wants_nvidia_wheels() else [],
-)
+if __name__ == "__main__":
+    setup(
+        ext_modules=[Extension("poptimal_cuda._native", sources=[])],
+        cmdclass={"build_ext": CMakeBuild},
+        setup_requires=[NVIDIA_WHEELS] if wants_nvidia_wheels() else [],
+    )

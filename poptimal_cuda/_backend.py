@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import torch  # before the extension, so that the two share torch's OpenMP threads
 from torch import Tensor
@@ -135,9 +135,8 @@ def cpu_backend() -> str:
 
 def engine_for(device: torch.device) -> Engine:
     """The back end for a device, on torch's current stream or with its number of threads."""
-    engine: Engine
     if device.type == "cpu":
-        engine = _native.Engine(cpu_backend(), torch.get_num_threads() if THREADED else 1, 0, 0)
+        where = (cpu_backend(), torch.get_num_threads() if THREADED else 1, 0, 0)
     elif device.type != "cuda":
         raise ValueError(f"gaussians must be on a CPU or a CUDA device, got {device}")
     elif not CUDA_BUILD:
@@ -145,6 +144,5 @@ def engine_for(device: torch.device) -> Engine:
             f"gaussians are on {device}, but poptimal_cuda was built without CUDA: {REBUILD}"
         )
     else:
-        stream = torch.cuda.current_stream(device).cuda_stream
-        engine = _native.Engine("cuda", 1, device.index, stream)
-    return engine
+        where = ("cuda", 1, device.index, torch.cuda.current_stream(device).cuda_stream)
+    return cast(Engine, _native.Engine(*where))

@@ -42,13 +42,14 @@ def as_integer(name: str, value: object, low: float, high: float) -> int:
 
 
 def as_tensor(name: str, value: object) -> Tensor:
-    """A tensor is kept as it is. Arrays and lists are copied, and Python floats become float64."""
+    """A tensor is kept as it is. Arrays and lists are copied, and their integers become float64."""
     if isinstance(value, Tensor):
         return value
     try:
         if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
             return torch.stack(list(value))
-        return torch.from_numpy(np.array(value))
+        array = np.array(value)
+        return torch.from_numpy(array.astype(np.float64) if array.dtype.kind == "i" else array)
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"{name} must be an array of numbers, got {reprlib.repr(value)}") from None
 
@@ -57,9 +58,7 @@ def as_floats(name: str, value: object, *shape: int | str) -> Tensor:
     """A floating-point tensor of that shape, in which a letter stands for any length."""
     tensor = as_tensor(name, value)
     if not tensor.is_floating_point():
-        if isinstance(value, Tensor) or tensor.dtype != torch.int64:
-            raise TypeError(f"{name} must hold floating-point numbers, got {tensor.dtype}")
-        tensor = tensor.double()  # such as [0, 0, 1]
+        raise TypeError(f"{name} must hold floating-point numbers, got {tensor.dtype}")
     if tensor.ndim != len(shape) or any(
         wanted != length
         for wanted, length in zip(shape, tensor.shape, strict=True)

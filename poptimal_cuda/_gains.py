@@ -19,11 +19,11 @@ from .hessians import Hessian
 class Gain(ABC):
     """A criterion, prepared for a history."""
 
-    def __init__(self, seen: Hessian, regularization: float, budget: int) -> None:
+    def __init__(self, pipeline: Pipeline, seen: Hessian, regularization: float) -> None:
+        self.pipeline = pipeline
         self.seen = seen
         self.structure = seen._structure
         self.regularization = regularization
-        self.budget = budget
         self.half_count = len(seen) * self.structure.size / 2  # l / 2
         self.stride = self.structure.stride  # of the moments that it reads
         self.reserve = 0  # bytes of the budget that it uses while it reads them
@@ -36,13 +36,13 @@ class Gain(ABC):
     def measure(self, step: Step, out: Tensor) -> None:
         """Writes a number for each of the step's views."""
 
-    def finish(self, measured: Tensor, pipeline: Pipeline, indices: Sequence[int]) -> Tensor:
+    def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         """The gains of the cameras at `indices`."""
         return measured
 
     def _chunks(self, rows: Tensor | None) -> Iterator[slice | Tensor]:
         count = len(self.seen) if rows is None else len(rows)
-        for run in self.structure.chunks(count, self.budget, self.seen.device):
+        for run in self.structure.chunks(count, self.pipeline.budget, self.seen.device):
             yield run if rows is None else rows[run]
 
 
@@ -51,22 +51,25 @@ class _PriorGain(Gain):
 
     change: str
     prior: Tensor  # [N, prior width]
+    traces: Tensor  # [N]: tr(Sigma)
 
     def refresh(self, rows: Tensor | None = None) -> None:
         values = self.seen._values
         if rows is None:
-            unseen = self._prior(values.new_zeros(1, self.structure.width))
+            unseen, trace = self._prior(values.new_zeros(1, self.structure.width), slice(1))
             size = len(values) * unseen.numel() * unseen.element_size()
             self.structure.check_fits("the history's factor", size, values.device)
             self.prior = unseen.new_empty(len(values), unseen.shape[1])
+            self.traces = trace.repeat(len(values))
             if self.structure.name == "block":  # where it pays to factor only what was seen
                 self.prior[:] = unseen
                 rows = values.amax(1).nonzero()[:, 0]
         for chunk in self._chunks(rows):
-            self.prior[chunk] = self._prior(values[chunk])
+            self.prior[chunk], self.traces[chunk] = self._prior(values[chunk], chunk)
 
-    def _prior(self, values: Tensor) -> Tensor:
-        return self.structure.prior(values, self.regularization, self.change)
+    def _prior(self, values: Tensor, rows: slice | Tensor) -> tuple[Tensor, Tensor]:
+        quats = self.pipeline.scene.quats[rows]
+        return self.structure.prior(values, quats, self.regularization, self.change)
 
     def measure(self, step: Step, out: Tensor) -> None:
         step.score(self.structure, self.change, self.prior, out)
@@ -79,23 +82,22 @@ class _FisherRFGain(_PriorGain):
 class _DGain(_PriorGain):
     change = "log_det"
 
-    def finish(self, measured: Tensor, pipeline: Pipeline, indices: Sequence[int]) -> Tensor:
+    def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         return measured / 2
 
 
 class _TGain(_PriorGain):
     change = "trace_fall"
 
-    def finish(self, measured: Tensor, pipeline: Pipeline, indices: Sequence[int]) -> Tensor:
-        traces = [self.structure.trace(self.prior[chunk]).sum() for chunk in self._chunks(None)]
-        share = measured / torch.stack(traces).sum()
+    def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
+        share = measured / self.traces.sum()
         gains = -self.half_count * torch.log1p(-share)
         # Where a view takes nearly all of the trace away, float32 cannot tell what is left.
         if unsure := (share > 0.99).nonzero()[:, 0].tolist():
-            exact = _SpectrumGain(self.seen, self.regularization, self.budget, 1.0)
+            exact = _SpectrumGain(self.pipeline, self.seen, self.regularization, 1.0)
             exact.refresh()
             chosen = [indices[i] for i in unsure]
-            for step in pipeline.moments(exact.stride, chosen, exact.reserve):
+            for step in self.pipeline.moments(exact.stride, chosen, exact.reserve):
                 out = gains.new_empty(step.views.stop - step.views.start)
                 exact.measure(step, out)
                 gains[unsure[step.views]] = out
@@ -105,8 +107,8 @@ class _TGain(_PriorGain):
 class _AGain(Gain):
     """A needs only traces, whatever the structure."""
 
-    def __init__(self, seen: Hessian, regularization: float, budget: int) -> None:
-        super().__init__(seen, regularization, budget)
+    def __init__(self, pipeline: Pipeline, seen: Hessian, regularization: float) -> None:
+        super().__init__(pipeline, seen, regularization)
         self.diagonal = Diagonal(self.structure.parameters)
         self.stride = self.diagonal.stride
         self.ones = torch.ones(1, self.diagonal.size, dtype=torch.float32, device=seen.device)
@@ -120,21 +122,23 @@ class _AGain(Gain):
     def measure(self, step: Step, out: Tensor) -> None:
         step.score(self.diagonal, "linear", self.ones, out)
 
-    def finish(self, measured: Tensor, pipeline: Pipeline, indices: Sequence[int]) -> Tensor:
+    def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         before = self.trace + 2 * self.half_count * self.regularization
         return self.half_count * torch.log1p(measured / before)
 
 
 class _SpectrumGain(Gain):
-    """Any power, from the eigenvalues of each touched Gaussian's updated block, a chunk at a time."""
+    """Any power, from the eigenvalues of each touched Gaussian's new block, a chunk at a time."""
 
     logs: Tensor  # [N, D]: the log of each variance
     levels: Tensor  # [N]: log U_p of each Gaussian
 
-    def __init__(self, seen: Hessian, regularization: float, budget: int, power: float) -> None:
-        super().__init__(seen, regularization, budget)
+    def __init__(
+        self, pipeline: Pipeline, seen: Hessian, regularization: float, power: float
+    ) -> None:
+        super().__init__(pipeline, seen, regularization)
         self.power = power
-        self.reserve = max(budget // 8, self.structure.least_scratch)
+        self.reserve = max(pipeline.budget // 8, self.structure.least_scratch)
 
     def refresh(self, rows: Tensor | None = None) -> None:
         values = self.seen._values
@@ -175,7 +179,7 @@ class _SpectrumGain(Gain):
                 return change  # a largest variance is still there
         coarse = self.level - log_power_mean(levels, power)
         if math.isinf(power):
-            return coarse * (coarse > 1e-6)  # less is the rounding of one float32 entry
+            return coarse * (coarse > 1e-12)  # less is the rounding of an eigenvalue
         # One view barely moves a mean of millions of terms, so a small change is summed by itself.
         return torch.where(change.abs() < 0.5, -change.log1p() / power, coarse)
 
@@ -184,14 +188,16 @@ class _SpectrumGain(Gain):
             out[index] = self.half_count * self._log_ratio(step.view(index)).abs()
 
 
-def make_gain(criterion: str | float, seen: Hessian, regularization: float, budget: int) -> Gain:
+def make_gain(
+    criterion: str | float, pipeline: Pipeline, seen: Hessian, regularization: float
+) -> Gain:
     if isinstance(criterion, str) and criterion == FISHERRF:
-        return _FisherRFGain(seen, regularization, budget)
+        return _FisherRFGain(pipeline, seen, regularization)
     power = as_power(criterion)
     if power == 0:
-        return _DGain(seen, regularization, budget)
+        return _DGain(pipeline, seen, regularization)
     if power == 1:
-        return _TGain(seen, regularization, budget)
+        return _TGain(pipeline, seen, regularization)
     if power == -1:
-        return _AGain(seen, regularization, budget)
-    return _SpectrumGain(seen, regularization, budget, power)
+        return _AGain(pipeline, seen, regularization)
+    return _SpectrumGain(pipeline, seen, regularization, power)

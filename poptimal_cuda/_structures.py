@@ -51,12 +51,10 @@ class Structure(ABC):
         """[n, D] in float64. As information is added, none of them falls."""
 
     @abstractmethod
-    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
-        """The float32 rows that the score kernel reads."""
-
-    def trace(self, prior: Tensor) -> Tensor:
-        """[n]: tr(Sigma), from rows for "trace_fall"."""
-        return prior[:, : self.size].sum(1, dtype=torch.float64)
+    def prior(
+        self, values: Tensor, quats: Tensor, regularization: float, change: str
+    ) -> tuple[Tensor, Tensor]:
+        """The float32 rows that the score kernel reads, and tr(Sigma) as [n]."""
 
     def check_fits(self, what: str, size: int, device: torch.device) -> None:
         advice = 'leave out parameters such as "sh_rest", or choose a smaller structure'
@@ -98,8 +96,11 @@ class Diagonal(Structure):
     def eigenvalues(self, values: Tensor) -> Tensor:
         return values.double()
 
-    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
-        return (values + regularization).reciprocal_()
+    def prior(
+        self, values: Tensor, quats: Tensor, regularization: float, change: str
+    ) -> tuple[Tensor, Tensor]:
+        variances = (values + regularization).reciprocal_()
+        return variances, variances.sum(1).double()
 
 
 class Block2(Structure):
@@ -130,19 +131,21 @@ class Block2(Structure):
 
     def blocks(self, values: Tensor) -> Tensor:
         first, second, joint = self._pairs(values)
-        return torch.stack([first, joint, joint, second], dim=2).unflatten(2, (2, 2))
+        return torch.stack([first, joint, joint, second], dim=2).view(*first.shape, 2, 2)
 
     def eigenvalues(self, values: Tensor) -> Tensor:
-        return (
-            self._turned(values)[0].sort(dim=2, descending=True).values.flatten(1)[:, : self.size]
-        )
+        larger_first: Tensor = self._turned(values)[0].sort(dim=2, descending=True).values
+        return larger_first.flatten(1)[:, : self.size]
 
-    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
+    def prior(
+        self, values: Tensor, quats: Tensor, regularization: float, change: str
+    ) -> tuple[Tensor, Tensor]:
         turned, tangent = self._turned(values)
         tangent = tangent[:, : (self.parameters.geometry + 1) // 2]
         cosine = (1 + tangent**2).rsqrt()
         turns = torch.stack([cosine, cosine * tangent], dim=2).flatten(1)
-        return torch.cat([1 / (turned.flatten(1) + regularization), turns], dim=1).float()
+        variances = (turned.flatten(1) + regularization).reciprocal_()
+        return torch.cat([variances, turns], dim=1).float(), variances[:, : self.size].sum(1)
 
 
 class Block(Structure):
@@ -173,10 +176,13 @@ class Block(Structure):
         spectrum: Tensor = torch.linalg.eigvalsh(self.blocks(values)[:, 0])
         return spectrum.masked_fill_(spectrum <= 10 * _ROUNDING * spectrum[:, -1:], 0)
 
-    def prior(self, values: Tensor, regularization: float, change: str) -> Tensor:
+    def prior(
+        self, values: Tensor, quats: Tensor, regularization: float, change: str
+    ) -> tuple[Tensor, Tensor]:
         # Cholesky's factor of the matrix in reverse order, inverted, is Q^T in reverse order.
         size, device = self.size, values.device
         matrices = self._gather(values, self._places(device).flip(0, 1))
+        stiffness = self._stiffen_quaternions(matrices, quats)
         matrices.diagonal(dim1=1, dim2=2).mul_(1 + _ROUNDING).add_(regularization)
         identity = torch.eye(size, dtype=self.dtype, device=device)
         lower = torch.linalg.cholesky(matrices)
@@ -185,12 +191,28 @@ class Block(Structure):
         first_rows = index - (index - self.parameters.geometry).clamp(min=0) % 3
         places = (size * size - 1 - torch.arange(size * size, device=device)).view(size, size)
         rows = self._gather(inverse.float().flatten(1), places[index >= first_rows[:, None]])
-        if change != "trace_fall":
-            return rows
-        return torch.cat([rows, (inverse.mT @ inverse).float().flatten(1).flip(1)], dim=1)
+        if change == "trace_fall":
+            rows = torch.cat([rows, (inverse.mT @ inverse).float().flatten(1).flip(1)], dim=1)
+        held_back = 1 / regularization - 1 / (regularization + stiffness)
+        return rows, torch.linalg.matrix_norm(inverse) ** 2 + held_back
 
-    def trace(self, prior: Tensor) -> Tensor:
-        return prior[:, -self.size * self.size :: self.size + 1].sum(1, dtype=torch.float64)
+    def _stiffen_quaternions(self, reversed_blocks: Tensor, quats: Tensor) -> Tensor:
+        """Pins down each quaternion's length in place, and returns the information added, [n].
+
+        No view bears on that length, so no gain changes. But left at 1 / lambda, its variance would
+        magnify a candidate's float32 rounding into a fall in the trace.
+        """
+        if "quats" not in self.parameters.groups:
+            return reversed_blocks.new_zeros(len(quats))
+        end = self.size - sum(self.parameters.columns.geometry[:6])
+        block = reversed_blocks[:, end - 4 : end, end - 4 : end]
+        unit = torch.nn.functional.normalize(quats.double().flip(1))
+        along = unit[:, :, None] * unit[:, None, :]
+        trace = block.diagonal(dim1=1, dim2=2).sum(1)
+        # If training has turned the Gaussian since, the history does bear on its present length.
+        stiffness = trace * ((block * along).sum((1, 2)) <= 100 * _ROUNDING * trace)
+        block += stiffness[:, None, None] * along
+        return stiffness
 
 
 _KINDS: dict[str, type[Diagonal | Block2 | Block]] = {

@@ -59,7 +59,7 @@ class Cameras:
         height: Size,
         names: Sequence[str] | None = None,
     ) -> "Cameras":
-        """From [C, 4, 4] or [C, 3, 4] poses with y up and z backward, as Blender and nerfstudio have."""
+        """From [C, 4, 4] or [C, 3, 4] poses with y up and z backward, as in Blender."""
         poses = as_floats("camera_to_world", camera_to_world, "C", "3 or 4", 4)
         if poses.shape[1] == 3:
             poses = _join(poses[:, :, :3], poses[:, :, 3])
@@ -296,7 +296,7 @@ def _check_rigid(name: str, poses: NDArray[np.float64]) -> None:
     _require(name, poses, np.linalg.det(rotations) > 0, "be rigid, not a mirror image")
 
 
-def _centers(viewmats: NDArray[np.float64]) -> NDArray[np.float64]:
+def _centers(viewmats: NDArray[np.float64]) -> NDArray[Any]:
     # A transpose would do for an exact rotation, but its rounding grows with the distance.
     return -np.linalg.solve(viewmats[:, :3, :3], viewmats[:, :3, 3:])[:, :, 0]
 

@@ -41,9 +41,7 @@ class Scorer:
         self.pipeline = Pipeline(gaussians, candidates, seen.settings, max_memory)
         self.owns_history = seen.device != gaussians.device
         history = seen._copy(gaussians.device) if self.owns_history else seen
-        self.gain = make_gain(
-            criterion, history, as_regularization(regularization), self.pipeline.budget
-        )
+        self.gain = make_gain(criterion, self.pipeline, history, as_regularization(regularization))
         self.prepared = False
         self.progress, self.done = progress, 0
 
@@ -57,10 +55,11 @@ class Scorer:
             gain.refresh()
             self.prepared = True
         self._measure(indices, measured, total)
-        gains = gain.finish(measured, self.pipeline, indices)
+        gains = gain.finish(measured, indices)
         if broken := (~gains.isfinite()).nonzero()[:, 0].tolist():
+            name = self.pipeline.names[indices[broken[0]]]
             raise ValueError(
-                f"the gain of camera {self.pipeline.names[indices[broken[0]]]!r} overflows float32: "
+                f"the gain of camera {name!r} overflows float32: "
                 "raise regularization, or bring the scene's units nearer to 1"
             )
         return gains

@@ -52,12 +52,18 @@ struct Cell {
     length = start[1] - start[0];
   }
 
-  // The slot at a position of the list, or -1 if there is none or it misses this cell.
-  __device__ __forceinline__ int slot_at(int position) const {
-    if (position < 0 || position >= length) return -1;
-    const uint32_t key = __ldg(keys + position);
-    const int slot = __ldg(slots + position);
-    return key & bit ? slot : -1;
+  // An entry is fetched a group before slot_of first uses it, which hides the latency.
+  struct Entry {
+    uint32_t key;
+    int slot;
+  };
+  __device__ __forceinline__ Entry fetch(int position) const {
+    if (position < 0 || position >= length) return {0, 0};
+    return {__ldg(keys + position), __ldg(slots + position)};
+  }
+  // -1 if the entry misses this cell, or was past an end of the list.
+  __device__ __forceinline__ int slot_of(Entry entry) const {
+    return entry.key & bit ? entry.slot : -1;
   }
 
   __device__ __forceinline__ float power(const Shape<float>& shape) const {
@@ -83,10 +89,10 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
                                                      const Settings& settings, Staged* staged,
                                                      Paint<float>* paint) {
   Pixel<float, int> pixel{1.f, cell.inside ? kNeverStopped : 0};
-  int next = cell.slot_at(threadIdx.x);
+  Cell::Entry next = cell.fetch(threadIdx.x);
   for (int base = 0; base < cell.length; base += kWarp) {
-    const int slot = next, position = base + threadIdx.x;
-    next = cell.slot_at(position + kWarp);  // in flight while this group is blended
+    const int slot = cell.slot_of(next), position = base + threadIdx.x;
+    next = cell.fetch(position + kWarp);
     const Ranking ranking(slot);
     if (slot >= 0) {
       const Staged splat = stage(splats, position, slot);

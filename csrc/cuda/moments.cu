@@ -109,14 +109,14 @@ __global__ void __launch_bounds__(kWarp, kWarpsPerSm) moments_kernel(MomentCells
   int unread = min(pixel.stop, cell.length);
   for (int step = kWarp / 2; step; step /= 2)
     unread = max(unread, __shfl_xor_sync(kAllLanes, unread, step));
-  int next = cell.slot_at(unread - 1 - lane);
+  Cell::Entry next = cell.fetch(unread - 1 - lane);
   unsigned head = 0;
   int queued = 0;
   float behind[3] = {p.settings.background[0], p.settings.background[1], p.settings.background[2]};
   while (true) {
     for (; queued < kGroup && unread > 0; unread -= kWarp) {
-      const int slot = next, position = unread - 1 - lane;
-      next = cell.slot_at(position - kWarp);
+      const int slot = cell.slot_of(next), position = unread - 1 - lane;
+      next = cell.fetch(position - kWarp);
       const Ranking ranking(slot);
       if (slot >= 0) memory.queue[(head + queued + ranking.rank) % kQueue] = {position, slot};
       queued += ranking.count;

@@ -1,4 +1,4 @@
-"""Cameras from the transforms.json of Blender (NeRF's synthetic scenes), nerfstudio or instant-ngp."""
+"""Cameras from the transforms.json of Blender, nerfstudio or instant-ngp."""
 
 import json
 import math
@@ -56,9 +56,10 @@ def load_cameras(
                 fx, fy, cx, cy = lens or _lens(frame, width, height)
             except (ValueError, TypeError) as error:
                 raise ValueError(f"frame {index}: {error}") from error
-            Ks[index] = [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
+            Ks[index] = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
             if wanted and not lens:
-                Ks[index, :2] *= [[wanted[0] / width], [wanted[1] / height]]
+                Ks[index, 0] *= wanted[0] / width
+                Ks[index, 1] *= wanted[1] / height
         sizes = [wanted] * len(frames) if wanted else sizes
         cameras = Cameras.from_opengl(
             torch.from_numpy(poses),
@@ -74,7 +75,7 @@ def load_cameras(
 
 def has_transparent_images(path: Path) -> bool:
     """Whether a background shows through any of a few images, spread over the file."""
-    images = [image for frame in _read_frames(path) if (image := _find_image(path, frame))]
+    images = [file for frame in _read_frames(path) if (file := _find_image(path, frame))]
     for file in images[:: len(images) // 8 + 1]:
         with Image.open(file) as image:
             transparent = "A" in image.getbands() or "transparency" in image.info
@@ -166,7 +167,7 @@ def _pose(frame: Frame) -> list[list[float]]:
     ).tolist()
     if len(rows) not in (3, 4):
         raise ValueError(f"transform_matrix must have 3 or 4 rows, got {len(rows)}")
-    return [*rows, [0, 0, 0, 1]][:4]
+    return [*rows, [0.0, 0.0, 0.0, 1.0]][:4]
 
 
 def _lens(frame: Frame, width: int, height: int) -> tuple[float, float, float, float]:

@@ -1,0 +1,164 @@
+"""The `poptimal` command. Each subcommand is a module that is imported only when it runs."""
+
+import argparse
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from .. import __version__
+from ._text import printable
+
+_EXAMPLES = """examples:
+  poptimal demo
+  poptimal select scene.ply transforms.json --seen 0-3 --count 4 --background white
+  poptimal score scene.ply candidates.json --seen transforms_train.json --json
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def _criterion(text: str) -> str | float:
+    if text.upper() in ("T", "A", "D", "E"):
+        return text.upper()
+    try:
+        return float(text)
+    except ValueError:
+        return text.lower()
+
+
+def _background(text: str) -> tuple[float, ...]:
+    named = {"black": "0,0,0", "white": "1,1,1"}.get(text.lower(), text)
+    try:
+        color = tuple(float(part) for part in named.split(","))
+    except ValueError:
+        color = ()
+    if len(color) != 3 or not all(0 <= channel <= 1 for channel in color):
+        raise argparse.ArgumentTypeError(f"must be black, white or R,G,B from 0 to 1, got {text!r}")
+    return color
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)[xX](\d+)", text)):
+        raise argparse.ArgumentTypeError(f"must be like 800x600, got {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _bytes(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMG]?)B?", text.upper())):
+        raise argparse.ArgumentTypeError(f"must be like 512MB or 2GB, got {text!r}")
+    return int(float(match[1]) * {"": 1, "K": 1e3, "M": 1e6, "G": 1e9}[match[2]])
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+
+
+def _add_scoring(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a trained 3D Gaussian Splatting .ply")
+    add("cameras", type=Path, metavar="CAMERAS", help="a Blender or nerfstudio transforms.json")
+    add(
+        "--seen", help="the views so far: indices in CAMERAS such as 0-3,17, or another camera file"
+    )
+    add(
+        "--criterion",
+        type=_criterion,
+        default="D",
+        help="T, A, D, E, fisherrf or a number p (default: D)",
+    )
+    add(
+        "--structure",
+        choices=["diagonal", "block2", "block"],
+        default="diagonal",
+        help="what to keep of each Gaussian's Hessian (default: diagonal)",
+    )
+    add(
+        "--parameters",
+        type=lambda text: text.replace(",", " ").split(),
+        metavar="A,B",
+        help="out of means, log_scales, quats, logit_opacities, sh_dc and sh_rest (default: all)",
+    )
+    add(
+        "--regularization",
+        type=float,
+        metavar="LAMBDA",
+        help="added to the Hessian's diagonal (default: 1e-6)",
+    )
+    add(
+        "--background",
+        type=_background,
+        metavar="COLOR",
+        help="what the model was trained on: black, white or R,G,B",
+    )
+    add("--size", type=_size, metavar="WxH", help="the image size, in place of the cameras' own")
+    add("--max-memory", type=_bytes, metavar="SIZE", help="for scratch, such as 2GB")
+    _add_device(parser)
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="poptimal",
+        description="Finds the next best camera views for a 3D Gaussian Splatting scene.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"poptimal {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(module=module)
+        return subparser
+
+    select = command("select", "views", "pick the best views, each given the picks before it")
+    _add_scoring(select)
+    select.add_argument("--count", type=_count, help="how many (default: 4, or all if fewer)")
+    _add_scoring(command("score", "views", "give the gain of each candidate by itself"))
+    command("doctor", "doctor", "show what was built and which back end will run")
+    demo = command("demo", "demo", "make a scene, pick views of it, and draw them")
+    demo.add_argument(
+        "--output", type=Path, default=Path("poptimal-demo.png"), help="(default: %(default)s)"
+    )
+    _add_device(demo)
+    return parser
+
+
+def _say(message: object, *_: object, **__: object) -> None:
+    print(f"poptimal: {printable(str(message))}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _say
+            module = import_module(f".{arguments.module}", __name__)
+            status: int = getattr(module, arguments.command)(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        _say(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except (ValueError, ImportError) as error:
+        _say(error)
+    except KeyboardInterrupt:
+        return 130
+    return 2

@@ -1,0 +1,18 @@
+"""Text for a terminal."""
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def view_table(first_heading: str, views: Iterable[tuple[int, str, float]]) -> str:
+    """A numbered row for each (index, name, gain)."""
+    rows = [(first_heading, "index", "gain", "name")]
+    for place, (index, name, gain) in enumerate(views, start=1):
+        rows.append((str(place), str(index), f"{gain:.6g}", printable(name)))
+    return "\n".join(
+        f"{place:>4}  {index:>6}  {gain:>12}  {name}" for place, index, gain, name in rows
+    )

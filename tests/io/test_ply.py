@@ -1,0 +1,111 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+
+import poptimal_cuda as po
+
+from .. import scenes
+from ..compare import assert_close
+from ..files import ply_bytes, ply_columns, write
+
+GAUSSIANS = scenes.random_gaussians(0, 9, 3)
+COLUMNS = ply_columns(GAUSSIANS)
+BINARY, TEXT = ply_bytes(COLUMNS), ply_bytes(COLUMNS, "ascii")
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda content: po.load_gaussians(write(tmp_path / "scene.ply", content))
+
+
+def assert_same(loaded, gaussians):
+    for mine, theirs in zip(loaded._tensors(), gaussians._tensors(), strict=True):
+        assert_close(mine, theirs)
+
+
+@pytest.mark.parametrize("form", ["binary_little_endian", "binary_big_endian", "ascii"])
+@pytest.mark.parametrize(("degree", "count"), [(0, 0), (0, 4100), (1, 1), (2, 5), (3, 5)])
+def test_round_trip(load, form, degree, count):
+    gaussians = scenes.random_gaussians(0, count, degree)
+    loaded = load(ply_bytes(ply_columns(gaussians), form))
+    assert_same(loaded, gaussians)
+    assert loaded.settings is None
+
+
+VARIANTS = {
+    "alphabetical columns": ply_bytes(dict(sorted(COLUMNS.items()))),
+    "doubles": ply_bytes({name: column.astype("f8") for name, column in COLUMNS.items()}),
+    "extra byte column": ply_bytes({"red": np.zeros(9, "u1"), **COLUMNS}),
+    "trailing bytes": BINARY + b"\0" * 7,
+    "faces after": BINARY.replace(
+        b"end_header", b"element face 0\nproperty list uchar int v\nend_header"
+    ),
+    "crlf header": BINARY.replace(
+        b"\n", b"\r\n", BINARY[: BINARY.index(b"end_header")].count(b"\n") + 1
+    ),
+    "crlf text": TEXT.replace(b"\n", b"\r\n"),
+    "byte-order mark": b"\xef\xbb\xbf" + TEXT,
+    "blank lines": TEXT.replace(b"\n", b"\n\n"),
+    "no last newline": TEXT.rstrip(),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_read_as_the_clean_file(load, name):
+    assert_same(load(VARIANTS[name]), GAUSSIANS)
+
+
+def test_byte_colours(load):
+    columns = {name: column for name, column in COLUMNS.items() if not name.startswith("f_")}
+    columns |= {
+        name: np.full(9, level, "u1") for name, level in (("red", 255), ("green", 51), ("blue", 0))
+    }
+    assert_close(load(ply_bytes(columns)).sh[0, 0] * 0.2820947918 + 0.5, [1, 0.2, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("comment", ["SplatRenderMode: mip", "postshot.anti_aliasing=1"])
+def test_a_comment_can_state_antialiasing(load, comment):
+    assert load(ply_bytes(COLUMNS, comment=comment)).settings == po.RenderSettings(antialiased=True)
+
+
+def without(*names):
+    return ply_bytes({name: column for name, column in COLUMNS.items() if name not in names})
+
+
+FAULTS = {
+    "does not start with 'ply'": b'{"frames": []}',
+    "not a ply file": b"",
+    "cut off: its header": BINARY[:200],
+    "cut off: 2,231 bytes cannot hold the 9 Gaussians": BINARY[:-1],
+    "cut off or damaged": TEXT[:-100],
+    "cut off: it has fewer rows": TEXT[: TEXT.rindex(b"\n", 0, -1)],
+    "cannot hold the 1,000,000,000,000": BINARY.replace(b"vertex 9", b"vertex 1000000000000"),
+    "cannot be read: 'element vertex -9'": BINARY.replace(b"vertex 9", b"vertex -9"),
+    "compressed ply": BINARY.replace(b"element vertex", b"element chunk 1\nelement vertex"),
+    "2DGS": without("scale_2"),
+    "44 f_rest columns": without("f_rest_44"),
+    "no column opacity": without("opacity"),
+    r"means\[2\] must be finite": ply_bytes({**COLUMNS, "y": np.float32([0, 0, np.nan] * 3)}),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_faults_name_the_file_and_the_cause(load, message):
+    with pytest.raises(ValueError, match=rf"scene\.ply: .*{message}"):
+        load(FAULTS[message])
+
+
+@pytest.mark.parametrize("clean", [BINARY, TEXT], ids=["binary", "ascii"])
+def test_damage_gives_a_scene_or_a_value_error(load, clean):
+    choose, refused = random.Random(0), 0
+    for _ in range(300):
+        damaged = bytearray(clean)
+        at = choose.randrange(len(damaged))
+        damaged[at : at + choose.randrange(4)] = choose.randbytes(choose.randrange(4))
+        try:
+            assert torch.isfinite(load(bytes(damaged)).means).all()
+        except ValueError:
+            refused += 1
+    assert refused > 10

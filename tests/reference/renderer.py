@@ -1,0 +1,160 @@
+"""Every Gaussian against every pixel, by the textbook formulas, with autograd for derivatives."""
+
+import math
+from typing import NamedTuple
+
+import torch
+
+GROUP_SIZES = {"means": 3, "log_scales": 3, "quats": 4, "logit_opacities": 1, "sh_dc": 3}
+
+
+class View(NamedTuple):
+    color: torch.Tensor  # [H, W, 3]
+    depth: torch.Tensor
+    alpha: torch.Tensor
+    margin: torch.Tensor  # [N]: how near, relatively, a Gaussian comes to a threshold
+    pairs: int
+
+
+def flatten(gaussians):
+    """[N, D] raw parameters."""
+    g = gaussians
+    parts = (g.means, g.log_scales, g.quats, g.logit_opacities[:, None], g.sh.flatten(1))
+    return torch.cat([part.detach().cpu().double() for part in parts], dim=1)
+
+
+def columns(groups, size):
+    names = [name for name, count in GROUP_SIZES.items() for _ in range(count)]
+    names += ["sh_rest"] * (size - len(names))
+    return [i for i, name in enumerate(names) if groups is None or name in groups]
+
+
+def harmonics(direction, degree):
+    """Real SH from the Legendre recurrence, with the Condon-Shortley phase that 3DGS keeps."""
+    x, y, z = direction.unbind(-1)
+    basis = {}
+    cosine, sine = torch.ones_like(x), torch.zeros_like(x)  # of (x + iy)^m
+    for m in range(degree + 1):
+        below, legendre = 0, (-1) ** m * math.prod(range(1, 2 * m, 2))
+        for n in range(m, degree + 1):
+            norm = (2 * n + 1) / (4 * math.pi) * math.factorial(n - m) / math.factorial(n + m)
+            scale = math.sqrt(norm * (2 if m else 1)) * legendre
+            basis[n * n + n - m] = scale * sine
+            basis[n * n + n + m] = scale * cosine
+            below, legendre = legendre, ((2 * n + 1) * z * legendre - (n + m) * below) / (n - m + 1)
+        cosine, sine = cosine * x - sine * y, cosine * y + sine * x
+    return torch.stack([basis[k] for k in range(len(basis))], dim=-1)
+
+
+def rotation(quats):
+    w, x, y, z = (quats / quats.norm(dim=-1, keepdim=True)).unbind(-1)
+    zero = torch.zeros_like(w)
+    cross = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], dim=-1).unflatten(-1, (3, 3))
+    return torch.eye(3).double() + 2 * w[..., None, None] * cross + 2 * cross @ cross
+
+
+def project(theta, viewmat, K, size, settings):
+    """Screen means, covariances before the blur, and depths."""
+    point = theta[..., :3] @ viewmat[:3, :3].T + viewmat[:3, 3]
+    depth = point[..., 2:]
+    z = torch.where(depth > settings.near, depth, 1.0)
+    focal, centre = K.diagonal()[:2], K[:2, 2]
+    tangent = point[..., :2] / z
+    if settings.inria_rules:
+        limit = 1.3 * size / 2 / focal
+        held = torch.where(
+            tangent.abs() > limit, (tangent.clamp(-limit, limit) * z).detach(), point[..., :2]
+        )
+    else:
+        held = tangent.clamp((-0.15 * size - centre) / focal, (1.15 * size - centre) / focal) * z
+    jacobian = torch.cat([torch.diag_embed(focal / z), (-focal * held / z**2)[..., None]], dim=-1)
+    axes = rotation(theta[..., 6:10]) * theta[..., None, 3:6].exp()
+    screen = jacobian @ viewmat[:3, :3] @ axes
+    return tangent * focal + centre, screen @ screen.mT, depth[..., 0]
+
+
+def determinant(matrix):
+    return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
+
+
+def in_inria_tiles(mean, covariance, pixels):
+    middle = (covariance[..., 0, 0] + covariance[..., 1, 1]) / 2
+    largest = middle + (middle**2 - determinant(covariance)).clamp(min=0.1).sqrt()
+    radius = (3 * largest.sqrt()).ceil()[..., None]
+    first, end = ((mean - 0.5 - radius) / 16).trunc(), ((mean - 0.5 + radius + 15) / 16).trunc()
+    return ((pixels // 16 >= first) & (pixels // 16 < end)).all(-1)
+
+
+def render_view(theta, camera, settings):
+    """`theta` is [1, N, D], or [H W, N, D] to give each pixel its own copy."""
+    viewmat, K = camera.viewmats[0].cpu().double(), camera.Ks[0].cpu().double()
+    width, height = int(camera.width), int(camera.height)
+    rows, cols = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+    pixels = torch.stack([cols, rows], dim=-1).reshape(-1, 1, 2).double() + 0.5
+
+    mean, sharp, depth = project(
+        theta, viewmat, K, torch.tensor([width, height]).double(), settings
+    )
+    covariance = sharp + 0.3 * torch.eye(2).double()
+    opacity = theta[..., 10].sigmoid()
+    if settings.antialiased:
+        floor = 0.005**2 if settings.inria_rules else 1e-30
+        opacity = opacity * (determinant(sharp) / determinant(covariance)).clamp(min=floor).sqrt()
+    dx, dy = (pixels - mean).unbind(-1)
+    a, b, c = covariance[..., 0, 0], covariance[..., 0, 1], covariance[..., 1, 1]
+    raw = opacity * torch.exp(
+        -0.5 * (c * dx**2 - 2 * b * dx * dy + a * dy**2) / determinant(covariance)
+    )
+    raw = raw * (depth > settings.near)
+    alpha = raw.clamp(max=settings.max_alpha)
+    if settings.inria_rules:
+        alpha = (raw + (alpha - raw).detach()) * in_inria_tiles(mean, covariance, pixels)
+    alpha = alpha * (alpha >= 1 / 255)
+
+    ray = theta[..., :3] - torch.linalg.inv(viewmat)[:3, 3]
+    sh = theta[..., 11:].unflatten(-1, ((theta.shape[-1] - 11) // 3, 3))
+    basis = harmonics(ray / ray.norm(dim=-1, keepdim=True), math.isqrt(sh.shape[-2]) - 1)
+    color = ((basis[..., None] * sh).sum(-2) + 0.5).clamp(min=0)
+
+    order = depth[0].argsort(stable=True)
+    alpha, color, depth = alpha[:, order], color[:, order], depth[:, order]
+    unstopped = (1 - alpha.detach()).cumprod(1)
+    alpha = alpha * (unstopped >= 1e-4)
+    through = torch.cat([torch.ones(len(alpha), 1).double(), 1 - alpha], dim=1).cumprod(1)
+    weight, left = alpha * through[:, :-1], through[:, -1]
+    image = (weight[..., None] * color).sum(1) + left[:, None] * torch.tensor(
+        settings.background
+    ).double()
+
+    with torch.no_grad():
+        margin = torch.minimum((raw * 255 - 1).abs(), (raw / settings.max_alpha - 1).abs()).amin(0)
+        # Two capped splats meet the threshold exactly, and the product has to get that right.
+        stops = (unstopped / 1e-4 - 1).abs()
+        stops = torch.where((stops < 1e-9) | (raw[:, order] < 1 / 255), 1.0, stops)
+        margin[order] = torch.minimum(margin[order], stops.amin(0))
+    planes = (image, (weight * depth).sum(1), 1 - left)
+    return View(
+        *(plane.unflatten(0, (height, width)) for plane in planes), margin, int((alpha > 0).sum())
+    )
+
+
+def render(gaussians, cameras, settings):
+    return [render_view(flatten(gaussians)[None], camera, settings) for camera in cameras]
+
+
+def jacobian(gaussians, camera, settings):
+    """[N, 3 H W, D]. Each pixel has its own copy of the parameters, so three passes give it all."""
+    copies = (
+        flatten(gaussians).repeat(int(camera.width) * int(camera.height), 1, 1).requires_grad_()
+    )
+    color = render_view(copies, camera, settings).color
+    rows = [
+        torch.autograd.grad(color[..., c].sum(), copies, retain_graph=True)[0] for c in range(3)
+    ]
+    return torch.cat(rows).transpose(0, 1)
+
+
+def view_blocks(gaussians, cameras, settings):
+    """[C, N, D, D]: each view's J^T J."""
+    jacobians = (jacobian(gaussians, camera, settings) for camera in cameras)
+    return torch.stack([J.mT @ J for J in jacobians])
