@@ -31,7 +31,10 @@ def load():
         f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
     ]
     for arguments in (configure, ["--build", folder]):
-        subprocess.run(["cmake", *arguments], env=environment, check=True)
+        done = subprocess.run(
+            ["cmake", *arguments], env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
 
     (path,) = folder.glob("_native*.so")
     spec = importlib.util.spec_from_file_location("simt._native", path)
