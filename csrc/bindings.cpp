@@ -1,198 +1,178 @@
-// The extension module: turns Python's arguments into the structs of operations.h. The tuples here
-// are the named tuples of poptimal_cuda/_backend.py.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
+// The extension module. poptimal_cuda/_backend.py describes it to Python.
+#include <sys/mman.h>
 
-#include <algorithm>
-#include <array>
-#include <tuple>
+#include <atomic>
+#include <chrono>
+#include <thread>
 
+#include "arguments.h"
 #include "backends.h"
-#include "tensor.h"
 
 namespace py = pybind11;
 
 namespace poptimal {
 namespace {
 
-using SceneArgument = std::array<Tensor, 5>;
-using RulesArgument =
-    std::tuple<std::array<float, 3>, float, float, float, float, float, bool, bool>;
-// The scene, the rules, the cameras, the words, each view's first slot and then the end, the
-// entries, and the largest width and height.
-using BatchArgument =
-    std::tuple<SceneArgument, RulesArgument, Tensor, Tensor, std::vector<int>, int64_t, int, int>;
-// A flag for each geometry parameter, and the range of SH coefficients.
-using SelectionArgument = std::tuple<std::array<bool, kGeometry>, int, int>;
+// Runs Python's signal handlers now and then, on the calling thread, so that Ctrl-C is heard.
+class SignalWatch final : public Watch {
+ public:
+  bool should_stop() override {
+    if (!raised_ && std::this_thread::get_id() == caller_ && Clock::now() > next_) {
+      const py::gil_scoped_acquire locked;
+      raised_ = PyErr_CheckSignals() != 0;
+      next_ = Clock::now() + kPeriod;
+    }
+    return raised_;
+  }
 
-constexpr int64_t kAny = Tensor::kAny;
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kPeriod{100};
 
-void require(bool holds, const char* problem) {
-  if (!holds) throw std::invalid_argument(problem);
-}
-
-Structure to_structure(const std::string& name) {
-  if (name == "diagonal") return Structure::kDiagonal;
-  if (name == "block2") return Structure::kBlock2;
-  require(name == "block", "no such structure");
-  return Structure::kBlock;
-}
-
-Change to_change(const std::string& name) {
-  if (name == "log_det") return Change::kLogDet;
-  if (name == "trace_fall") return Change::kTraceFall;
-  require(name == "linear", "no such change");
-  return Change::kLinear;
-}
-
-Selection to_selection(const SelectionArgument& argument, const Scene& scene) {
-  const auto& [chosen, first, end] = argument;
-  require(0 <= first && first <= 1 && first <= end && end <= scene.coefficients, "bad SH range");
-  Selection selection{{}, 0, first, end, 0};
-  for (int i = 0; i < kGeometry; ++i) selection.place[i] = chosen[i] ? selection.geometry++ : -1;
-  selection.size = selection.geometry + 3 * (end - first);
-  return selection;
-}
+  const std::thread::id caller_ = std::this_thread::get_id();
+  Clock::time_point next_ = Clock::now() + kPeriod;
+  std::atomic<bool> raised_{false};
+};
 
 // A back end, with the threads or the stream of one call.
 class Engine {
  public:
-  Engine(const std::string& name, int threads, int device, uintptr_t stream)
-      : context_{threads, device, reinterpret_cast<void*>(stream)} {
+  Engine(const std::string& name, int threads, int device, uintptr_t stream, bool ordered)
+      : context_{threads, nullptr, device, reinterpret_cast<void*>(stream), ordered} {
     for (const Backend* backend : available_backends())
       if (name == backend->name) backend_ = backend;
     require(backend_ && threads > 0, "no such back end");
     place_ = {backend_->on_gpu, device};
   }
 
-  // Enough for render or moments, and for score after it.
+  // Enough for any operation on such a batch.
   size_t workspace_bytes(int views, int64_t splats, int64_t entries, int width, int height,
                          int stride, size_t available) const {
     if (splats > kMaxCount) return kTooLarge;
-    Workspace scoring;
-    scoring.take<double>(views * kScoreParts);
     const Extent extent{views, int(splats), entries, width, height};
-    return std::max(scoring.used(), backend_->workspace_bytes(context_, extent, stride, available));
+    return std::max(score_bytes(views),
+                    backend_->workspace_bytes(context_, extent, stride, available));
+  }
+
+  static size_t score_bytes(int views) {
+    Workspace sizing;
+    sizing.take<double>(views * kScoreParts);
+    return sizing.used();
   }
 
   void survey(const SceneArgument& scene, const RulesArgument& rules, const Tensor& cameras,
               const Tensor& words, const Tensor& totals) const {
-    const Views views = to_views(scene, rules, cameras, words);
-    const Survey p{
-        views, reinterpret_cast<Totals*>(totals.data<int64_t>("totals", place_, {views.count, 2}))};
-    const py::gil_scoped_release unlocked;
-    backend_->survey(context_, p);
+    const Views views = to_views(place_, scene, rules, cameras, words);
+    int64_t* pairs = totals.data<int64_t>("totals", place_, {views.count, 2});
+    run(backend_->survey, Survey{views, reinterpret_cast<Totals*>(pairs)});
   }
 
-  void render(const BatchArgument& argument, const Tensor& colour, const Tensor& depth,
-              const Tensor& alpha, const Tensor& workspace) const {
-    const Batch batch = to_batch(argument);
-    const Extent& e = batch.extent;
+  void render(const BatchArgument& batch,
+              const std::tuple<Tensor, Maybe, Maybe, Maybe, Maybe, Maybe>& images,
+              const Tensor& scratch) const {
+    const Arguments a(place_, batch);
+    const auto& [colour, depth, alpha, median, counter, radii] = images;
+    require(bool(radii) == bool(median) && bool(radii) == bool(counter), "an image is missing");
+    Workspace workspace = to_workspace(scratch);
     run(backend_->render,
-        Render{batch, colour.data<float>("colour", place_, {e.views, e.height, e.width, 3}),
-               depth.data<float>("depth", place_, {e.views, e.height, e.width}),
-               alpha.data<float>("alpha", place_, {e.views, e.height, e.width})},
+        Render{a.batch, a.image("color", colour, true), a.image("depth", depth),
+               a.image("alpha", alpha), a.image("median", median), a.image<int>("counter", counter),
+               a.rows<int>("radii", radii, a.batch.scene.count)},
         workspace);
   }
 
-  void moments(const BatchArgument& batch, const Tensor& sums, const Tensor& workspace) const {
-    run(backend_->moments, to_moments(batch, sums), workspace);
+  void moments(const BatchArgument& batch, const std::string& layout, const Tensor& sums,
+               const std::array<Maybe, 5>& pixels, const Tensor& scratch) const {
+    const Arguments a(place_, batch);
+    const auto& [weights, colour, depth, alpha, losses] = pixels;
+    const Moments p{
+        a.lifting(layout, sums),        a.image("weights", weights),
+        a.image("color", colour, true), a.image("depth", depth),
+        a.image("alpha", alpha),        a.image("losses", losses, false, kLossWidth, kLossHeight)};
+    require(bool(losses) == (p.layout == Sums::kGaussNewton), "losses go with gauss_newton");
+    Workspace workspace = to_workspace(scratch);
+    run(backend_->moments, p, workspace);
   }
 
-  void accumulate(const BatchArgument& batch, const Tensor& sums, const SelectionArgument& chosen,
-                  const std::string& structure_name, const Tensor& hessian, int first) const {
-    const Structure structure = to_structure(structure_name);
-    const Moments moments = to_moments(batch, sums);
-    const Selection selection = to_selection(chosen, moments.scene);
-    const int64_t rows = hessian.size(0), width = hessian_width(structure, selection.size);
-    require(first >= 0 && first % kWordBits == 0 && first + rows <= moments.scene.count,
+  void accumulate(const BatchArgument& batch, const std::string& layout, const Tensor& sums,
+                  const ColumnsArgument& columns, const std::string& name, const Tensor& values,
+                  int first, const Maybe& centres) const {
+    const Arguments a(place_, batch);
+    const Lifting lifting = a.lifting(layout, sums);
+    const auto structure = to_enum<Structure>(name, kStructures);
+    const Selection selection = to_selection(columns, a.batch.scene);
+    const int64_t rows = values.size(0), width = stored_width(structure, selection.size);
+    const int count = a.batch.scene.count;
+    require(first >= 0 && first % kWordBits == 0 && first + rows <= count,
             "bad range of Gaussians");
-    void* values = structure == Structure::kDiagonal
-                       ? static_cast<void*>(hessian.data<float>("hessian", place_, {rows, width}))
-                       : hessian.data<double>("hessian", place_, {rows, width});
-    const Accumulate p{moments, selection, structure, values, first, int(rows)};
-    const py::gil_scoped_release unlocked;
-    backend_->accumulate(context_, p);
+    require(structure != Structure::kGradient || lifting.layout == Sums::kGradient ||
+                lifting.layout == Sums::kGaussNewton,
+            "those sums hold no gradient");
+    void* data = structure == Structure::kBlock2 || structure == Structure::kBlock
+                     ? static_cast<void*>(values.data<double>("values", place_, {rows, width}))
+                     : values.data<float>("values", place_, {rows, width});
+    run(backend_->accumulate, Accumulate{lifting, selection, structure, data, first, int(rows),
+                                         a.rows<float>("centres", centres, count, 2)});
   }
 
-  void score(const BatchArgument& batch, const Tensor& sums, const SelectionArgument& chosen,
-             const std::string& structure_name, const std::string& change_name, const Tensor& prior,
-             const Tensor& changes, const Tensor& workspace) const {
-    const Structure structure = to_structure(structure_name);
-    const Change change = to_change(change_name);
-    const Moments moments = to_moments(batch, sums);
-    const Selection selection = to_selection(chosen, moments.scene);
-    const int width = prior_width(structure, change, selection);
-    const bool one_row = prior.size(0) == 1;
+  void score(const BatchArgument& batch, const std::string& layout, const Tensor& sums,
+             const ColumnsArgument& columns, const std::string& structure, const std::string& name,
+             const Tensor& prior, const Maybe& weights, const Tensor& changes,
+             const Tensor& scratch) const {
+    const Arguments a(place_, batch);
+    const auto change = to_enum<Change>(name, kChanges);
+    Workspace workspace = to_workspace(scratch);
     run(backend_->score,
-        Score{moments, selection, structure, change,
-              prior.data<float>("prior", place_, {one_row ? 1 : moments.scene.count, width}),
-              one_row ? 0 : width, changes.data<double>("changes", place_, {moments.count})},
+        Score{a.lifting(layout, sums), a.history(columns, structure, change, prior), change,
+              weights ? weights->data<float>("weights", place_, {a.batch.scene.count}) : nullptr,
+              a.rows<double>("changes", changes)},
+        workspace);
+  }
+
+  void variance(const BatchArgument& batch, const Tensor& spreads, const ColumnsArgument& columns,
+                const std::string& structure, const Tensor& prior, const Tensor& out,
+                const Tensor& scratch) const {
+    const Arguments a(place_, batch);
+    float* floats = spreads.data<float>("spreads", place_, {a.batch.extent.splats, kSpreadFloats});
+    Workspace workspace = to_workspace(scratch);
+    run(backend_->variance,
+        Variance{a.batch, a.history(columns, structure, Change::kLinear, prior),
+                 reinterpret_cast<Spread<float>*>(floats), a.image("variance", out)},
         workspace);
   }
 
  private:
-  template <class Parameters>
-  void run(void (*operation)(const Context&, const Parameters&, Workspace&), const Parameters& p,
-           const Tensor& buffer) const {
-    Workspace workspace(buffer.data<uint8_t>("workspace", place_, {kAny}), buffer.size(0));
-    const py::gil_scoped_release unlocked;
-    operation(context_, p, workspace);
+  Workspace to_workspace(const Tensor& scratch) const {
+    return Workspace(scratch.data<uint8_t>("workspace", place_, {Tensor::kAny}), scratch.size(0));
   }
 
-  Views to_views(const SceneArgument& tensors, const RulesArgument& rules, const Tensor& cameras,
-                 const Tensor& words) const {
-    const int64_t n = tensors[0].size(0), k = tensors[4].size(1), views = cameras.size(0);
-    require(n <= kMaxCount, "too many Gaussians");
-    require(k == 1 || k == 4 || k == 9 || k == 16, "bad number of SH coefficients");
-    const Scene scene{tensors[0].data<float>("means", place_, {n, 3}),
-                      tensors[1].data<float>("log_scales", place_, {n, 3}),
-                      tensors[2].data<float>("quats", place_, {n, 4}),
-                      tensors[3].data<float>("logit_opacities", place_, {n}),
-                      tensors[4].data<float>("sh", place_, {n, k, 3}),
-                      int(n),
-                      int(k)};
-    const auto& [colour, near, max_alpha, flat_alpha, min_transmittance, min_compensation,
-                 antialiased, inria] = rules;
-    const Settings settings{{colour[0], colour[1], colour[2]},
-                            near,
-                            max_alpha,
-                            flat_alpha,
-                            min_transmittance,
-                            min_compensation,
-                            antialiased,
-                            inria};
-    const int64_t camera_floats = sizeof(Camera) / sizeof(float),
-                  word_count = divide_up<int64_t>(n, kWordBits);
-    return {
-        scene, settings,
-        reinterpret_cast<Camera*>(cameras.data<float>("cameras", place_, {views, camera_floats})),
-        reinterpret_cast<Word*>(words.data<int32_t>("words", place_, {views, word_count, 2})),
-        int(views)};
-  }
-
-  Batch to_batch(const BatchArgument& argument) const {
-    const auto& [scene, rules, cameras, words, first_slots, entries, width, height] = argument;
-    const Views views = to_views(scene, rules, cameras, words);
-    require(views.count >= 1 && views.count <= kMaxBatchViews &&
-                int(first_slots.size()) == views.count + 1,
-            "bad number of views");
-    Batch batch{views, {views.count, first_slots.back(), entries, width, height}, {}};
-    std::copy(first_slots.begin(), first_slots.end(), batch.first_slot);
-    return batch;
-  }
-
-  Moments to_moments(const BatchArgument& argument, const Tensor& sums) const {
-    const Batch batch = to_batch(argument);
-    const int stride =
-        sums.size(1) == ShortLayout::kStride ? ShortLayout::kStride : FullLayout::kStride;
-    return {batch, sums.data<float>("sums", place_, {batch.extent.splats, stride}), stride};
+  template <class Operation, class... Rest>
+  void run(Operation operation, Rest&&... rest) const {
+    SignalWatch watch;
+    Context context = context_;
+    context.watch = &watch;
+    try {
+      const py::gil_scoped_release unlocked;
+      operation(context, rest...);
+    } catch (const Stopped&) {
+      throw py::error_already_set();
+    }
   }
 
   const Backend* backend_ = nullptr;
   Context context_;
   Place place_;
 };
+
+// Faulting in fresh memory by small pages can cost more than the kernels that fill it.
+void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHuge = 2 << 20;
+  const uintptr_t first = divide_up(address, kHuge) * kHuge,
+                  end = (address + bytes) / kHuge * kHuge;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
 
 }  // namespace
 }  // namespace poptimal
@@ -201,7 +181,12 @@ PYBIND11_MODULE(_native, module) {
   using namespace poptimal;
   std::vector<std::string> names;
   for (const Backend* backend : available_backends()) names.push_back(backend->name);
+  py::dict strides;
+  for (const std::string& name : kLayouts)
+    strides[name.c_str()] = stride_of(to_enum<Sums>(name, kLayouts));
+  strides["spread"] = kSpreadFloats;
   module.attr("BACKENDS") = names;
+  module.attr("STRIDES") = strides;
   module.attr("CUDA_BUILD") = cuda_build();
 #ifdef _OPENMP
   module.attr("THREADED") = true;
@@ -212,15 +197,17 @@ PYBIND11_MODULE(_native, module) {
   module.attr("MAX_IMAGE_SIZE") = kMaxImageSize;
   module.attr("TOO_LARGE") = kTooLarge;
   module.attr("WORD_BITS") = kWordBits;
-  module.attr("SHORT_STRIDE") = ShortLayout::kStride;
-  module.attr("FULL_STRIDE") = FullLayout::kStride;
+  module.attr("LOSS_BLOCK") = std::make_pair(kLossWidth, kLossHeight);
+  module.def("score_bytes", &Engine::score_bytes);
+  module.def("prefer_huge_pages", &prefer_huge_pages);
 
   py::class_<Engine>(module, "Engine", py::module_local())
-      .def(py::init<const std::string&, int, int, uintptr_t>())
+      .def(py::init<const std::string&, int, int, uintptr_t, bool>())
       .def("workspace_bytes", &Engine::workspace_bytes)
       .def("survey", &Engine::survey)
       .def("render", &Engine::render)
       .def("moments", &Engine::moments)
       .def("accumulate", &Engine::accumulate)
-      .def("score", &Engine::score);
+      .def("score", &Engine::score)
+      .def("variance", &Engine::variance);
 }

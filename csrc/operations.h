@@ -4,14 +4,16 @@
 //   survey      which Gaussians each view sees, and how much work that is
 //   render      project -> bin and sort -> blend
 //   moments     project -> bin and sort -> blend -> moment sums
-//   accumulate  moments -> lift -> added to a Hessian
+//   accumulate  moments -> lift -> added to a Hessian or a gradient
 //   score       moments -> lift -> one change for each view
+//   variance    the history -> each splat's spread -> project -> bin and sort -> blend
 #pragma once
 
 #include <cstddef>
 
 #include "math/criteria.h"
 #include "math/footprint.h"
+#include "math/variance.h"
 #include "workspace.h"
 
 namespace poptimal {
@@ -24,10 +26,18 @@ constexpr int64_t kMaxCount = 2'000'000'000;
 // The workspace of a batch that is past such a limit.
 constexpr size_t kTooLarge = size_t(1) << 62;
 
+// Lets a long operation on a CPU be stopped. Any of its threads may ask.
+struct Watch {
+  virtual bool should_stop() = 0;
+};
+struct Stopped {};
+
 struct Context {
   int threads;   // on a CPU
+  Watch* watch;  // on a CPU
   int device;    // on a GPU
   void* stream;  // on a GPU
+  bool ordered;  // on a GPU: add sums in a fixed order, as a CPU always does
 };
 
 // A splat is a Gaussian that a view sees. A view's splats are numbered in the Gaussians' order, and
@@ -77,6 +87,7 @@ struct Extent {
 struct Batch : Views {
   Extent extent;
   int first_slot[kMaxBatchViews + 1];
+  int index[kMaxBatchViews];  // of each view in the images, and in all else that has a row for each
 
   // -1 if the view does not see the Gaussian.
   POPTIMAL_INLINE int slot(int view, int gaussian) const {
@@ -120,32 +131,67 @@ struct TileShape {
   }
 };
 
+// [cameras, height, width] or [cameras, height, width, 3], with any strides. One that is not given
+// has no data.
+template <class T>
+struct Image {
+  T* data;
+  int64_t strides[4];
+
+  POPTIMAL_INLINE T& at(int index, int y, int x, int channel = 0) const {
+    return data[index * strides[0] + y * strides[1] + x * strides[2] + channel * strides[3]];
+  }
+};
+
 struct Render : Batch {
-  float* colour;  // [views, height, width, 3]
-  float* depth;   // [views, height, width]
-  float* alpha;   // [views, height, width]
+  Image<float> colour, depth, alpha;
+  // For inria_lists only. They are given all together or not at all.
+  Image<float> median;  // the depth at which transmittance falls under a half, or -1
+  Image<int> counter;   // the last blended splat's place in the list of a 16 x 16 tile, from 1
+  int* radii;           // [cameras, Gaussians]; written only for splats
 };
 
-struct Moments : Batch {
+// A block of pixels whose loss is summed in one place.
+constexpr int kLossWidth = 8, kLossHeight = 4;
+
+struct Lifting : Batch {
   float* sums;  // [splats, stride]; the first sum is 0 for a splat that no pixel blends
-  int stride;   // kStride of ShortLayout or of FullLayout
+  Sums layout;
+  int stride;
 };
 
-struct Accumulate : Moments {
+struct Moments : Lifting {
+  Image<float> weights;               // of the pixels; 1 if not given
+  Image<float> colour, depth, alpha;  // the upstream, 0 if not given; for kGaussNewton the target
+  Image<float> losses;                // for kGaussNewton; it must start as zeros
+};
+
+struct Accumulate : Lifting {
   Selection selection;
   Structure structure;
-  // [rows, hessian_width], for the Gaussians from `first` on: float for a diagonal, else double.
-  void* hessian;
+  // [rows, stored_width], for the Gaussians from `first` on: double for blocks, else float.
+  void* values;
   int first, rows;
+  // [cameras, Gaussians, 2], if given: what lift_vector gives for the centres of blended splats.
+  float* centres;
 };
 
-struct Score : Moments {
+struct History {
   Selection selection;
   Structure structure;
-  Change change;
   const float* prior;  // [Gaussians, prior_stride]
   int prior_stride;    // prior_width, or 0 if one row serves all
-  double* changes;     // [views]
+};
+
+struct Score : Lifting, History {
+  Change change;
+  const float* weights;  // [Gaussians], if given
+  double* changes;       // [cameras]
+};
+
+struct Variance : Batch, History {
+  Spread<float>* spreads;  // [splats], as scratch
+  Image<float> variance;
 };
 
 // A score adds up this many partial sums for each view, in a fixed order.
@@ -154,14 +200,15 @@ constexpr int kScoreParts = 1024;
 struct Backend {
   const char* name;
   bool on_gpu;
-  // The workspace for render (stride 0) or moments. A back end that can work in less than it would
-  // like asks for no more than `available`, down to the least it needs.
+  // The workspace for moments, or with stride 0 for render and variance. A back end that can work
+  // in less than it would like asks for no more than `available`, down to the least it needs.
   size_t (*workspace_bytes)(const Context&, const Extent&, int stride, size_t available);
   void (*survey)(const Context&, const Survey&);
   void (*render)(const Context&, const Render&, Workspace&);
   void (*moments)(const Context&, const Moments&, Workspace&);
   void (*accumulate)(const Context&, const Accumulate&);
   void (*score)(const Context&, const Score&, Workspace&);
+  void (*variance)(const Context&, const Variance&, Workspace&);
 };
 
 }  // namespace poptimal

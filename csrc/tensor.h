@@ -49,30 +49,44 @@ class Tensor {
 
   int64_t size(int axis) const { return axis < view_->ndim ? view_->shape[axis] : 0; }
 
+  int64_t stride(int axis) const {
+    if (axis >= view_->ndim) return 0;
+    return view_->strides           ? view_->strides[axis]
+           : axis + 1 < view_->ndim ? stride(axis + 1) * size(axis + 1)
+                                    : 1;
+  }
+
   // Python checks what users pass. These checks keep a mistake in Python from becoming a crash.
   template <class T>
-  T* data(const char* name, Place place, std::initializer_list<int64_t> shape) const {
-    const auto require = [name](bool holds, const char* what) {
-      if (!holds) throw std::invalid_argument(std::string(name) + " has the wrong " + what);
-    };
+  T* strided(const char* name, Place place, int dimensions) const {
     const int code = std::is_floating_point_v<T> ? kDLFloat
                      : std::is_signed_v<T>       ? kDLInt
                                                  : kDLUInt;
-    require(view_->type_code == code && view_->type_bits == 8 * sizeof(T), "dtype");
+    require(view_->type_code == code && view_->type_bits == 8 * sizeof(T), name, "dtype");
     require(place.gpu ? view_->device_type == kDLCuda && view_->device_id == place.device
                       : view_->device_type == kDLCpu || view_->device_type == kDLCudaHost,
-            "device");
-    require(view_->ndim == int(shape.size()), "number of dimensions");
+            name, "device");
+    require(view_->ndim == dimensions, name, "number of dimensions");
+    return reinterpret_cast<T*>(static_cast<char*>(view_->data) + view_->byte_offset);
+  }
+
+  template <class T>
+  T* data(const char* name, Place place, std::initializer_list<int64_t> shape) const {
+    T* start = strided<T>(name, place, shape.size());
     int64_t count = 1;
     bool contiguous = true;
     for (int axis = view_->ndim - 1; axis >= 0; --axis) {
-      const int64_t wanted = shape.begin()[axis], length = view_->shape[axis];
-      require(wanted == kAny || wanted == length, "shape");
-      contiguous &= !view_->strides || length == 1 || view_->strides[axis] == count;
-      count *= length;
+      const int64_t wanted = shape.begin()[axis];
+      require(wanted == kAny || wanted == size(axis), name, "shape");
+      contiguous &= size(axis) == 1 || stride(axis) == count;
+      count *= size(axis);
     }
-    require(contiguous || count == 0, "strides");
-    return reinterpret_cast<T*>(static_cast<char*>(view_->data) + view_->byte_offset);
+    require(contiguous || count == 0, name, "strides");
+    return start;
+  }
+
+  static void require(bool holds, const char* name, const char* what) {
+    if (!holds) throw std::invalid_argument(std::string(name) + " has the wrong " + what);
   }
 
  private:

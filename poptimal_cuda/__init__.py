@@ -12,17 +12,24 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .cameras import Cameras as Cameras
     from .criteria import uncertainty as uncertainty
+    from .fitting import GaussNewton as GaussNewton
+    from .fitting import gauss_newton as gauss_newton
     from .gaussians import Gaussians as Gaussians
     from .hessians import Hessian as Hessian
     from .hessians import hessian as hessian
+    from .history import History as History
     from .io.ply import load_gaussians as load_gaussians
+    from .io.ply import save_gaussians as save_gaussians
     from .io.transforms import load_cameras as load_cameras
     from .rendering import Rendering as Rendering
     from .rendering import render as render
     from .scoring import score_views as score_views
     from .selection import Selection as Selection
+    from .selection import removal_losses as removal_losses
+    from .selection import select_keyframes as select_keyframes
     from .selection import select_views as select_views
     from .settings import RenderSettings as RenderSettings
+    from .variance import render_variance as render_variance
 
 __version__ = "0.1.0"
 
@@ -30,16 +37,23 @@ __version__ = "0.1.0"
 # report on an install that is broken.
 _MODULE_FROM_NAME = {
     "Cameras": "cameras",
+    "GaussNewton": "fitting",
     "Gaussians": "gaussians",
     "Hessian": "hessians",
+    "History": "history",
     "RenderSettings": "settings",
     "Rendering": "rendering",
     "Selection": "selection",
+    "gauss_newton": "fitting",
     "hessian": "hessians",
     "load_cameras": "io.transforms",
     "load_gaussians": "io.ply",
+    "removal_losses": "selection",
     "render": "rendering",
+    "render_variance": "variance",
+    "save_gaussians": "io.ply",
     "score_views": "scoring",
+    "select_keyframes": "selection",
     "select_views": "selection",
     "uncertainty": "criteria",
 }

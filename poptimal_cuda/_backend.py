@@ -1,7 +1,7 @@
 """The one module that talks to the extension: what it takes, and which back end runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
@@ -22,8 +22,10 @@ MAX_BATCH_VIEWS: int = _native.MAX_BATCH_VIEWS
 MAX_IMAGE_SIZE: int = _native.MAX_IMAGE_SIZE
 TOO_LARGE: int = _native.TOO_LARGE
 WORD_BITS: int = _native.WORD_BITS
-SHORT_STRIDE: int = _native.SHORT_STRIDE
-FULL_STRIDE: int = _native.FULL_STRIDE
+STRIDES: dict[str, int] = _native.STRIDES  # floats for each splat, by layout
+LOSS_BLOCK: tuple[int, int] = _native.LOSS_BLOCK  # width and height
+score_bytes: Callable[[int], int] = _native.score_bytes
+prefer_huge_pages: Callable[[int, int], None] = _native.prefer_huge_pages
 
 CPU_BACKENDS = [name for name in BACKENDS if name != "cuda"]  # fastest first
 REBUILD = (
@@ -33,13 +35,15 @@ REBUILD = (
 
 
 class Scene(NamedTuple):
-    """Contiguous float32 tensors on one device."""
+    """Contiguous float32 tensors on one device. For `form`, see csrc/math/types.h."""
 
     means: Tensor
     log_scales: Tensor
     quats: Tensor
     logit_opacities: Tensor
     sh: Tensor
+    form: str = "raw"
+    plain_color: bool = False
 
 
 class Rules(NamedTuple):
@@ -51,8 +55,10 @@ class Rules(NamedTuple):
     flat_alpha: float
     min_transmittance: float
     min_compensation: float
+    depth_scale: float
     antialiased: bool
     inria: bool
+    inria_lists: bool = False
 
 
 class Batch(NamedTuple):
@@ -62,6 +68,7 @@ class Batch(NamedTuple):
     rules: Rules
     cameras: Tensor  # [V, 21]
     words: Tensor  # [V, ceil(N / 32), 2]
+    indices: list[int]  # [V]: each view's row in the images and the results
     first_slots: list[int]  # [V + 1]
     entries: int
     width: int
@@ -74,6 +81,27 @@ class Columns(NamedTuple):
     geometry: Sequence[bool]  # [11]
     first_coefficient: int
     end_coefficient: int
+
+
+class Images(NamedTuple):
+    """What a render writes: Render in csrc/operations.h."""
+
+    color: Tensor
+    depth: Tensor | None = None
+    alpha: Tensor | None = None
+    median: Tensor | None = None
+    counter: Tensor | None = None
+    radii: Tensor | None = None
+
+
+class Pixels(NamedTuple):
+    """What the moment sums read of each pixel: Moments in csrc/operations.h."""
+
+    weights: Tensor | None = None
+    color: Tensor | None = None
+    depth: Tensor | None = None
+    alpha: Tensor | None = None
+    losses: Tensor | None = None
 
 
 class Engine(Protocol):
@@ -95,32 +123,48 @@ class Engine(Protocol):
         self, scene: Scene, rules: Rules, cameras: Tensor, words: Tensor, totals: Tensor, /
     ) -> None: ...
 
-    def render(
-        self, batch: Batch, color: Tensor, depth: Tensor, alpha: Tensor, workspace: Tensor, /
-    ) -> None: ...
+    def render(self, batch: Batch, images: Images, workspace: Tensor, /) -> None: ...
 
-    def moments(self, batch: Batch, sums: Tensor, workspace: Tensor, /) -> None: ...
+    def moments(
+        self, batch: Batch, layout: str, sums: Tensor, pixels: Pixels, workspace: Tensor, /
+    ) -> None: ...
 
     def accumulate(
         self,
         batch: Batch,
+        layout: str,
         sums: Tensor,
         columns: Columns,
         structure: str,
-        hessian: Tensor,
+        values: Tensor,
         first: int,
+        centres: Tensor | None,
         /,
     ) -> None: ...
 
     def score(
         self,
         batch: Batch,
+        layout: str,
         sums: Tensor,
         columns: Columns,
         structure: str,
         change: str,
         prior: Tensor,
+        weights: Tensor | None,
         changes: Tensor,
+        workspace: Tensor,
+        /,
+    ) -> None: ...
+
+    def variance(
+        self,
+        batch: Batch,
+        spreads: Tensor,
+        columns: Columns,
+        structure: str,
+        prior: Tensor,
+        out: Tensor,
         workspace: Tensor,
         /,
     ) -> None: ...
@@ -137,12 +181,10 @@ def engine_for(device: torch.device) -> Engine:
     """The back end for a device, on torch's current stream or with its number of threads."""
     if device.type == "cpu":
         where = (cpu_backend(), torch.get_num_threads() if THREADED else 1, 0, 0)
-    elif device.type != "cuda":
-        raise ValueError(f"gaussians must be on a CPU or a CUDA device, got {device}")
     elif not CUDA_BUILD:
         raise ValueError(
             f"gaussians are on {device}, but poptimal_cuda was built without CUDA: {REBUILD}"
         )
     else:
         where = ("cuda", 1, device.index, torch.cuda.current_stream(device).cuda_stream)
-    return cast(Engine, _native.Engine(*where))
+    return cast(Engine, _native.Engine(*where, torch.are_deterministic_algorithms_enabled()))

@@ -20,6 +20,16 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
 
 
+def fields_of(name: str, source: Any, fields: str) -> list[Any]:
+    """The items of a dict, or the attributes of anything else, from another package."""
+    is_dict = hasattr(source, "keys")
+    names = fields.split()
+    if missing := [n for n in names if not (n in source if is_dict else hasattr(source, n))]:
+        came = f"a {type(source).__name__} without {missing[0]}"
+        raise TypeError(f"{name} must have {', '.join(names)}, got {came}")
+    return [source[n] if is_dict else getattr(source, n) for n in names]
+
+
 def _plain(value: Any) -> Any:
     is_scalar = isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0
     return value.item() if is_scalar else value
@@ -75,3 +85,17 @@ def check_rows(name: str, values: Tensor, valid: Tensor, rule: str) -> None:
         index = (~valid).nonzero()[0].tolist()
         shown = values[tuple(index[: values.ndim])].tolist()
         raise ValueError(f"{name}[{index[0]}] must {rule}, got {shown}")
+
+
+def as_weights(name: str, value: object, device: torch.device, *shape: int | str) -> Tensor:
+    """Float32 that is finite and not negative, from numbers or a mask."""
+    weights = as_floats(name, as_tensor(name, value).detach().to(device, torch.float32), *shape)
+    check_range(name, weights, 0, 1e15, "be from 0 to 1e15")
+    return weights
+
+
+def check_range(name: str, values: Tensor, low: float, high: float, rule: str) -> None:
+    if values.numel():
+        least, most = torch.stack(values.aminmax()).tolist()
+        if not low <= least <= most <= high:
+            check_rows(name, values, (values >= low) & (values <= high), rule)

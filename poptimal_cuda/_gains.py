@@ -10,23 +10,34 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ._pipeline import Pipeline, Step
-from ._structures import Diagonal
-from .criteria import FISHERRF, as_power, log_power_mean
+from ._pipeline import Pipeline
+from ._steps import Step
+from .criteria import FISHERRF, as_gaussian_weights, as_power, as_regularization, log_power_mean
 from .hessians import Hessian
 
 
 class Gain(ABC):
-    """A criterion, prepared for a history."""
+    """A criterion, prepared for a history on the pipeline's device."""
 
-    def __init__(self, pipeline: Pipeline, seen: Hessian, regularization: float) -> None:
+    # Whether a view's gain provably never rises as the history grows.
+    diminishing = False
+
+    def __init__(
+        self, pipeline: Pipeline, seen: Hessian, regularization: float, weights: Tensor | None
+    ) -> None:
         self.pipeline = pipeline
         self.seen = seen
         self.structure = seen._structure
+        self.columns = self.structure.parameters.columns
         self.regularization = regularization
-        self.half_count = len(seen) * self.structure.size / 2  # l / 2
-        self.stride = self.structure.stride  # of the moments that it reads
-        self.reserve = 0  # bytes of the budget that it uses while it reads them
+        self.weights = weights  # [N]
+        count = len(seen) if weights is None else weights.sum(dtype=torch.float64).item()
+        self.half_count = count * self.structure.size / 2  # l / 2
+
+    @property
+    def reserve(self) -> int:
+        """Bytes of the budget that `measure` uses."""
+        return 0
 
     @abstractmethod
     def refresh(self, rows: Tensor | None = None) -> None:
@@ -34,22 +45,27 @@ class Gain(ABC):
 
     @abstractmethod
     def measure(self, step: Step, out: Tensor) -> None:
-        """Writes a number for each of the step's views."""
+        """Writes a number for each of the step's views, at its index in `out` [C]."""
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
-        """The gains of the cameras at `indices`."""
+        """From those numbers to the gains of the cameras at `indices`."""
         return measured
 
     def _chunks(self, rows: Tensor | None) -> Iterator[slice | Tensor]:
         count = len(self.seen) if rows is None else len(rows)
-        for run in self.structure.chunks(count, self.pipeline.budget, self.seen.device):
+        for run in self.structure.chunks(count, self.pipeline.room):
             yield run if rows is None else rows[run]
 
+    def _total(self, values: Tensor) -> Tensor:
+        """The weighted sum of [N]."""
+        return (values if self.weights is None else values * self.weights).sum()
 
-class _PriorGain(Gain):
-    """The kernel's change, against the history's covariance."""
 
-    change: str
+class LinearGain(Gain):
+    """The kernel's change against the history's covariance. As it stands, FisherRF's score."""
+
+    change = "linear"
+    diminishing = True
     prior: Tensor  # [N, prior width]
     traces: Tensor  # [N]: tr(Sigma)
 
@@ -57,9 +73,9 @@ class _PriorGain(Gain):
         values = self.seen._values
         if rows is None:
             unseen, trace = self._prior(values.new_zeros(1, self.structure.width), slice(1))
-            size = len(values) * unseen.numel() * unseen.element_size()
-            self.structure.check_fits("the history's factor", size, values.device)
-            self.prior = unseen.new_empty(len(values), unseen.shape[1])
+            self.prior = self.structure.allocate(
+                "the factor", len(values), unseen.shape[1], unseen.dtype, values.device
+            )
             self.traces = trace.repeat(len(values))
             if self.structure.name == "block":  # where it pays to factor only what was seen
                 self.prior[:] = unseen
@@ -72,58 +88,52 @@ class _PriorGain(Gain):
         return self.structure.prior(values, quats, self.regularization, self.change)
 
     def measure(self, step: Step, out: Tensor) -> None:
-        step.score(self.structure, self.change, self.prior, out)
+        step.score(self.columns, self.structure.name, self.change, self.prior, self.weights, out)
 
 
-class _FisherRFGain(_PriorGain):
-    change = "linear"
-
-
-class _DGain(_PriorGain):
+class _DGain(LinearGain):
     change = "log_det"
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         return measured / 2
 
 
-class _TGain(_PriorGain):
+class _TGain(LinearGain):
     change = "trace_fall"
+    diminishing = False
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
-        share = measured / self.traces.sum()
+        share = measured / self._total(self.traces)
         gains = -self.half_count * torch.log1p(-share)
         # Where a view takes nearly all of the trace away, float32 cannot tell what is left.
         if unsure := (share > 0.99).nonzero()[:, 0].tolist():
-            exact = _SpectrumGain(self.pipeline, self.seen, self.regularization, 1.0)
+            exact = _SpectrumGain(self.pipeline, self.seen, self.regularization, self.weights, 1.0)
             exact.refresh()
-            chosen = [indices[i] for i in unsure]
-            for step in self.pipeline.moments(exact.stride, chosen, exact.reserve):
-                out = gains.new_empty(step.views.stop - step.views.start)
+            chosen, out = [indices[i] for i in unsure], gains.new_empty(len(self.pipeline.table))
+            for step in self.pipeline.moments(self.structure.layout, chosen, exact.reserve):
                 exact.measure(step, out)
-                gains[unsure[step.views]] = out
+            gains[unsure] = out[chosen]
         return gains
 
 
 class _AGain(Gain):
     """A needs only traces, whatever the structure."""
 
-    def __init__(self, pipeline: Pipeline, seen: Hessian, regularization: float) -> None:
-        super().__init__(pipeline, seen, regularization)
-        self.diagonal = Diagonal(self.structure.parameters)
-        self.stride = self.diagonal.stride
-        self.ones = torch.ones(1, self.diagonal.size, dtype=torch.float32, device=seen.device)
+    traces: Tensor  # [N]: tr(H)
 
     def refresh(self, rows: Tensor | None = None) -> None:
-        diagonals = (self.structure.diagonal(self.seen._values[run]) for run in self._chunks(None))
-        self.trace = torch.stack(
-            [diagonal.sum(dtype=torch.float64) for diagonal in diagonals]
-        ).sum()
+        values = self.seen._values
+        if rows is None:
+            self.traces = values.new_empty(len(values), dtype=torch.float64)
+            self.ones = values.new_ones(1, self.structure.size, dtype=torch.float32)
+        for chunk in self._chunks(rows):
+            self.traces[chunk] = self.structure.diagonal(values[chunk]).sum(1, dtype=torch.float64)
 
     def measure(self, step: Step, out: Tensor) -> None:
-        step.score(self.diagonal, "linear", self.ones, out)
+        step.score(self.columns, "diagonal", "linear", self.ones, self.weights, out)
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
-        before = self.trace + 2 * self.half_count * self.regularization
+        before = self._total(self.traces) + 2 * self.half_count * self.regularization
         return self.half_count * torch.log1p(measured / before)
 
 
@@ -134,70 +144,93 @@ class _SpectrumGain(Gain):
     levels: Tensor  # [N]: log U_p of each Gaussian
 
     def __init__(
-        self, pipeline: Pipeline, seen: Hessian, regularization: float, power: float
+        self,
+        pipeline: Pipeline,
+        seen: Hessian,
+        regularization: float,
+        weights: Tensor | None,
+        power: float,
     ) -> None:
-        super().__init__(pipeline, seen, regularization)
+        super().__init__(pipeline, seen, regularization, weights)
         self.power = power
-        self.reserve = max(pipeline.budget // 8, self.structure.least_scratch)
+
+    @property
+    def reserve(self) -> int:
+        return max(min(self.pipeline.budget // 8, self.pipeline.room), self.structure.least_scratch)
 
     def refresh(self, rows: Tensor | None = None) -> None:
         values = self.seen._values
         if rows is None:
-            shape = (len(values), self.structure.size)
-            self.structure.check_fits("the history's spectrum", 8 * math.prod(shape), values.device)
-            self.logs = values.new_empty(shape, dtype=torch.float64)
+            self.logs = self.structure.allocate(
+                "the spectrum", len(values), self.structure.size, torch.float64, values.device
+            )
             self.levels = self.logs.new_empty(len(values))
         for chunk in self._chunks(rows):
             self.logs[chunk] = logs = self._log_variances(values[chunk])
             self.levels[chunk] = log_power_mean(logs, self.power)
-        self.level = log_power_mean(self.levels, self.power)
+        self.level = log_power_mean(self.levels, self.power, self.weights)
 
     def _log_variances(self, values: Tensor) -> Tensor:
         return -(self.structure.eigenvalues(values) + self.regularization).log()
 
-    def _updates(self, view: Step) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """For each chunk: which of its Gaussians the view touches, and their new log variances."""
+    def _updates(self, view: Step) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
+        """For each chunk: its weights, the Gaussians that are touched, and their log variances."""
         values = self.seen._values
-        for run in self.structure.chunks(len(values), self.reserve, values.device):
+        for run in self.structure.chunks(len(values), self.reserve):
             added = torch.zeros_like(values[run])
-            view.add_to(added, self.structure, run.start)
-            touched = added.amax(1).nonzero()[:, 0]
+            view.add_to(added, self.columns, self.structure.name, run.start)
+            weights = (
+                self.levels.new_ones(len(added)) if self.weights is None else self.weights[run]
+            )
+            touched = ((added.amax(1) > 0) & (weights > 0)).nonzero()[:, 0]
             logs = self._log_variances(values[run][touched].double() + added[touched])
-            yield run, touched, torch.minimum(logs, self.logs[run][touched])
+            yield run, weights, touched, torch.minimum(logs, self.logs[run][touched])
 
     def _log_ratio(self, view: Step) -> Tensor:
         """log(U_p before / U_p after)."""
         power, levels = self.power, self.levels.clone()
         change = torch.zeros_like(self.level)  # in the mean of variance^p, relative to what it was
-        for run, touched, after in self._updates(view):
+        for run, weights, touched, after in self._updates(view):
             levels[run][touched] = log_power_mean(after, power)
             if math.isfinite(power):
                 before = self.logs[run][touched]
-                shares = torch.exp(power * (before - self.level)) / (2 * self.half_count)
-                change += (shares * torch.expm1(power * (after - before))).sum()
-            elif power > 0 and levels[run].max() >= self.level:
+                shares = weights[touched, None] * torch.exp(power * (before - self.level))
+                change += (shares * torch.expm1(power * (after - before))).sum() / (
+                    2 * self.half_count
+                )
+            elif power > 0 and ((levels[run] >= self.level) & (weights > 0)).any():
                 return change  # a largest variance is still there
-        coarse = self.level - log_power_mean(levels, power)
+        coarse = self.level - log_power_mean(levels, power, self.weights)
         if math.isinf(power):
             return coarse * (coarse > 1e-12)  # less is the rounding of an eigenvalue
         # One view barely moves a mean of millions of terms, so a small change is summed by itself.
         return torch.where(change.abs() < 0.5, -change.log1p() / power, coarse)
 
     def measure(self, step: Step, out: Tensor) -> None:
-        for index in range(len(out)):
-            out[index] = self.half_count * self._log_ratio(step.view(index)).abs()
+        for view, index in enumerate(step.batch.indices):
+            out[index] = self.half_count * self._log_ratio(step.part(view, view + 1)).abs()
 
 
 def make_gain(
-    criterion: str | float, pipeline: Pipeline, seen: Hessian, regularization: float
+    criterion: str | float,
+    pipeline: Pipeline,
+    seen: Hessian,
+    regularization: float,
+    weights: Tensor | None,
 ) -> Gain:
+    arguments = (
+        pipeline,
+        seen,
+        as_regularization(regularization),
+        as_gaussian_weights(weights, seen),
+    )
     if isinstance(criterion, str) and criterion == FISHERRF:
-        return _FisherRFGain(pipeline, seen, regularization)
+        return LinearGain(*arguments)
     power = as_power(criterion)
     if power == 0:
-        return _DGain(pipeline, seen, regularization)
+        return _DGain(*arguments)
     if power == 1:
-        return _TGain(pipeline, seen, regularization)
+        return _TGain(*arguments)
     if power == -1:
-        return _AGain(pipeline, seen, regularization)
-    return _SpectrumGain(pipeline, seen, regularization, power)
+        return _AGain(*arguments)
+    return _SpectrumGain(*arguments, power)

@@ -1,8 +1,13 @@
 """The memory budget for scratch, and the check that results and factors fit beside it."""
 
+import math
+from collections.abc import Sequence
+
 import psutil
 import torch
+from torch import Tensor
 
+from ._backend import prefer_huge_pages
 from ._checks import as_number
 
 MB = 10**6
@@ -40,3 +45,19 @@ def check_fits(what: str, size: int, device: torch.device, advice: str) -> None:
         raise ValueError(
             f"{what} needs {describe(size)}, but {describe(free)} is free on {device}: {advice}"
         )
+
+
+def allocate(
+    what: str, shape: Sequence[int], dtype: torch.dtype, device: torch.device, advice: str
+) -> Tensor:
+    """An empty tensor that may be large."""
+    size = (
+        math.prod(shape)
+        * (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype).bits
+        // 8
+    )
+    check_fits(what, size, device, advice)
+    tensor = torch.empty(shape, dtype=dtype, device=device)
+    if device.type == "cpu":
+        prefer_huge_pages(tensor.data_ptr(), size)
+    return tensor

@@ -7,57 +7,24 @@ import torch
 from torch import Tensor
 
 from . import _backend
-from ._backend import MAX_BATCH_VIEWS, TOO_LARGE, WORD_BITS, Batch, Engine
-from ._checks import check_type
-from ._memory import budget_for, check_fits, describe, step_bytes
-from ._structures import Structure
+from ._backend import (
+    MAX_BATCH_VIEWS,
+    STRIDES,
+    TOO_LARGE,
+    WORD_BITS,
+    Batch,
+    Images,
+    Pixels,
+    Rules,
+    Scene,
+)
+from ._checks import as_tensor, as_weights, check_type
+from ._memory import allocate, budget_for, describe, free_memory, step_bytes
+from ._steps import Cache, Step
 from .cameras import Cameras
-from .gaussians import Gaussians
-from .settings import RenderSettings
 
 _MAX_SURVEY_VIEWS = 1024
 _ALIGNMENT = 256  # bytes
-
-
-@dataclass
-class Step:
-    """One batch, with memory that the next step takes over."""
-
-    engine: Engine
-    batch: Batch
-    views: slice  # of the cameras that were asked for
-    sums: Tensor  # [splats, stride]
-    workspace: Tensor
-
-    def add_to(self, values: Tensor, structure: Structure, first: int = 0) -> None:
-        """Adds these views to the Hessian rows of the Gaussians from `first` on."""
-        columns = structure.parameters.columns
-        self.engine.accumulate(self.batch, self.sums, columns, structure.name, values, first)
-
-    def score(self, structure: Structure, change: str, prior: Tensor, changes: Tensor) -> None:
-        columns = structure.parameters.columns
-        self.engine.score(
-            self.batch, self.sums, columns, structure.name, change, prior, changes, self.workspace
-        )
-
-    def blended(self) -> Tensor:
-        """The indices of the Gaussians that some pixel blends, for a step of one view."""
-        bits = torch.arange(WORD_BITS, dtype=torch.int32, device=self.sums.device)
-        visible = (self.batch.words[0, :, :1] >> bits & 1).flatten().nonzero()[:, 0]
-        return visible[self.sums[:, 0] > 0]
-
-    def view(self, index: int) -> "Step":
-        """The moments of one of these views."""
-        start, end = self.batch.first_slots[index : index + 2]
-        one, first = slice(index, index + 1), self.views.start + index
-        batch = self.batch._replace(
-            cameras=self.batch.cameras[one],
-            words=self.batch.words[one],
-            first_slots=[0, end - start],
-        )
-        return Step(
-            self.engine, batch, slice(first, first + 1), self.sums[start:end], self.workspace
-        )
 
 
 @dataclass
@@ -86,103 +53,162 @@ class Pipeline:
 
     def __init__(
         self,
-        gaussians: Gaussians,
+        scene: tuple[Scene, list[float]],
         cameras: Cameras,
-        settings: RenderSettings,
+        rules: Rules,
         max_memory: int | None,
+        pixel_weights: Tensor | None = None,
     ) -> None:
         check_type("cameras", cameras, Cameras)
-        self.device = gaussians.device
+        self.scene, origin = scene
+        self.count = len(self.scene.means)
+        self.device = self.scene.means.device
         self.engine = _backend.engine_for(self.device)
-        self.budget = budget_for(max_memory, self.device)
-        self.scene, origin = gaussians._scene()
-        self.rules = settings._rules()
+        self.rules = rules
         self.table = cameras._table(origin).to(self.device)
         self.sizes: list[list[int]] = cameras._sizes().tolist()
         self.names = cameras.names
+        self.pixels = Pixels(as_pixel_weights(pixel_weights, cameras, self.device))
+        self.budget = budget_for(max_memory, self.device)
+        self.budget_is_default = max_memory is None
+        self.room = step_bytes(self.budget, self.device)  # bytes that are worked on at a time
+        self.cache: Cache | None = None
+
+    def keep_moments(self, layout: str) -> None:
+        """From now on, keeps as many views' moments as the budget has room for."""
+        self.cache = Cache(layout)
+        self.room = step_bytes(self.budget // 4, self.device)
+
+    def render(self, images: Images) -> None:
+        for step in self.steps(""):
+            self.engine.render(step.batch, images, step.workspace)
 
     def moments(
-        self, stride: int, indices: Sequence[int] | None = None, reserve: int = 0
+        self, layout: str, indices: Sequence[int] | None = None, reserve: int = 0
     ) -> Iterator[Step]:
-        """Steps whose sums are filled."""
-        for step in self.steps(stride, indices, reserve):
-            self.engine.moments(step.batch, step.sums, step.workspace)
+        """Steps whose sums are filled. Those from the cache come first."""
+        indices = range(len(self.table)) if indices is None else indices
+        cache = self.cache if self.cache is not None and self.cache.layout == layout else None
+        if cache is not None:
+            yield from cache.steps(indices)
+            indices = [index for index in indices if index not in cache]
+        for step, is_kept in self._steps(layout, indices, reserve, cache):
+            self.engine.moments(step.batch, layout, step.sums, self.pixels, step.workspace)
+            if cache is not None and is_kept:
+                cache.keep(step)
             yield step
 
-    def steps(
-        self, stride: int, indices: Sequence[int] | None = None, reserve: int = 0
-    ) -> Iterator[Step]:
-        """Batches of the cameras at `indices`, or of all, that leave `reserve` of the budget free.
+    def steps(self, layout: str) -> Iterator[Step]:
+        """Batches of all cameras, with room for the sums of a layout, or for none."""
+        return (step for step, _ in self._steps(layout, range(len(self.table)), 0, None))
+
+    def _steps(
+        self, layout: str, indices: Sequence[int], reserve: int, cache: Cache | None
+    ) -> Iterator[tuple[Step, bool]]:
+        """Leaves `reserve` of the budget free, and says whether each step has sums of its own.
 
         The host waits for the device once for each survey, and not for a batch.
         """
-        table = self.table if indices is None else self.table[list(indices)]
-        indices = range(len(table)) if indices is None else indices
         if not indices:
             return
-        word_count = -(-len(self.scene.means) // WORD_BITS)
+        word_count = -(-self.count // WORD_BITS)
         view_bytes = 8 * word_count + 16
         group = min(len(indices), _MAX_SURVEY_VIEWS, max(1, self.budget // 16 // view_bytes))
         reserve += group * view_bytes
         words = torch.empty(group, word_count, 2, dtype=torch.int32, device=self.device)
         totals = torch.empty(group, 2, dtype=torch.int64, device=self.device)
         pool = torch.empty(0, dtype=torch.uint8, device=self.device)
+        stride = STRIDES.get(layout, 0)
         for start in range(0, len(indices), group):
-            cameras = table[start : start + group]
-            count = len(cameras)
+            chosen = list(indices[start : start + group])
+            cameras = self._rows(chosen)
+            count = len(chosen)
             self.engine.survey(self.scene, self.rules, cameras, words[:count], totals[:count])
-            plans = self._plan(
-                indices[start : start + group], totals[:count].tolist(), stride, reserve
-            )
-            if (size := max(plan.size for plan in plans)) > len(pool):
+            plans = self._plan(chosen, totals[:count].tolist(), layout, reserve)
+            size = max(len(pool), *(plan.size for plan in plans))
+            free = self.budget - reserve - max(size, self.room)
+            if self.cache is not None and self.cache.size > free:
+                self.cache.clear()
+            if size > len(pool):
                 pool.untyped_storage().resize_(0)  # the caller may still hold the last step
-                check_fits("the scratch memory", size, self.device, "lower max_memory")
-                pool = torch.empty(size, dtype=torch.uint8, device=self.device)
-            for plan in plans:
-                run = slice(plan.first, plan.first + plan.count)
+                pool = self._allocate(size)
+            kept, own = (
+                (0, pool) if cache is None else self._reserve_cache(cache, plans, free, view_bytes)
+            )
+            for number, plan in enumerate(plans):
+                run, splats = slice(plan.first, plan.first + plan.count), plan.first_slots[-1]
                 batch = Batch(
                     self.scene,
                     self.rules,
                     cameras[run],
                     words[run],
+                    chosen[run],
                     plan.first_slots,
                     plan.entries,
                     plan.width,
                     plan.height,
                 )
-                splats = plan.first_slots[-1]
-                sums = pool[: 4 * splats * stride].view(torch.float32).view(splats, stride)
-                views = slice(start + run.start, start + run.stop)
-                yield Step(self.engine, batch, views, sums, pool[plan.sums_bytes : plan.size])
+                memory, own = (own, own[plan.sums_bytes :]) if number < kept else (pool, own)
+                sums = memory[: 4 * splats * stride].view(torch.float32).view(splats, stride)
+                yield (
+                    Step(self.engine, batch, layout, sums, pool[plan.sums_bytes : plan.size]),
+                    number < kept,
+                )
+
+    def _rows(self, indices: list[int]) -> Tensor:
+        if indices == list(range(indices[0], indices[0] + len(indices))):
+            return self.table[indices[0] : indices[-1] + 1]
+        return self.table[indices]
+
+    def _allocate(self, size: int) -> Tensor:
+        return allocate("the scratch memory", (size,), torch.uint8, self.device, "lower max_memory")
+
+    def _reserve_cache(
+        self, cache: Cache, plans: list[_Plan], free: int, view_bytes: int
+    ) -> tuple[int, Tensor]:
+        """How many of the plans the cache has room for, and the memory for their sums."""
+        free = min(free, cache.size + free_memory(self.device) // 2)
+        kept = 0
+        for plan in plans:
+            # Python's own objects for a step count too, as there can be thousands.
+            if (size := cache.size + plan.sums_bytes + plan.count * view_bytes + 4096) > free:
+                break
+            cache.size, kept = size, kept + 1
+        return kept, self._allocate(sum(plan.sums_bytes for plan in plans[:kept]))
 
     def _plan(
-        self, indices: Sequence[int], totals: list[list[int]], stride: int, reserve: int
+        self, indices: list[int], totals: list[list[int]], layout: str, reserve: int
     ) -> list[_Plan]:
         available = max(0, self.budget - reserve)
-        comfortable = step_bytes(available, self.device)
         plans: list[_Plan] = []
         for place, (index, total) in enumerate(zip(indices, totals, strict=True)):
             if plans and plans[-1].count < MAX_BATCH_VIEWS:
-                longer = self._extend(plans[-1], index, total, stride, TOO_LARGE)
-                if longer.size <= comfortable:
+                longer = self._extend(plans[-1], index, total, layout, TOO_LARGE)
+                if longer.size <= min(available, self.room):
                     plans[-1] = longer
                     continue
-            plans.append(self._extend(_Plan(place, [0]), index, total, stride, available))
-            if plans[-1].size > available:
-                raise self._refusal(index, total, plans[-1].size + reserve)
+            plan = self._extend(_Plan(place, [0]), index, total, layout, available)
+            if plan.size > available and self.budget_is_default:
+                # The default gives way to one view: the only other choice is to refuse it.
+                plan = self._extend(_Plan(place, [0]), index, total, layout, 2 * plan.size)
+            if plan.size >= TOO_LARGE or (plan.size > available and not self.budget_is_default):
+                raise self._refusal(index, total, plan.size + reserve)
+            plans.append(plan)
         return plans
 
     def _extend(
-        self, plan: _Plan, index: int, total: list[int], stride: int, available: int
+        self, plan: _Plan, index: int, total: list[int], layout: str, available: int
     ) -> _Plan:
         splats, entries = plan.first_slots[-1] + total[0], plan.entries + total[1]
         width, height = (
             max(plan.width, self.sizes[index][0]),
             max(plan.height, self.sizes[index][1]),
         )
+        stride = STRIDES.get(layout, 0)
         sums_bytes = -(-4 * splats * stride // _ALIGNMENT) * _ALIGNMENT
+        summed = 0 if layout == "spread" else stride  # spreads are read, not added to
         workspace_bytes = self.engine.workspace_bytes(
-            plan.count + 1, splats, entries, width, height, stride, max(0, available - sums_bytes)
+            plan.count + 1, splats, entries, width, height, summed, max(0, available - sums_bytes)
         )
         first_slots = [*plan.first_slots, splats]
         return _Plan(plan.first, first_slots, entries, width, height, sums_bytes, workspace_bytes)
@@ -199,3 +225,12 @@ class Pipeline:
             f"{view} and needs {describe(size)} of scratch memory, but max_memory is "
             f"{describe(self.budget)}: raise max_memory"
         )
+
+
+def as_pixel_weights(value: Tensor | None, cameras: Cameras, device: torch.device) -> Tensor | None:
+    """[C, H, W], from that or from one [H, W] for all cameras."""
+    if value is None:
+        return None
+    shape = (len(cameras), *cameras._shared_size("to take pixel_weights"))
+    given = as_tensor("pixel_weights", value)
+    return as_weights("pixel_weights", given, device, *shape[given.ndim == 2 :]).expand(shape)

@@ -5,15 +5,15 @@ csrc/math/lift.h, and of csrc/math/criteria.h for priors.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from ._backend import FULL_STRIDE, SHORT_STRIDE, WORD_BITS
-from ._checks import check_choice
-from ._memory import check_fits, step_bytes
+from ._backend import WORD_BITS
+from ._checks import as_number, check_choice
+from ._memory import allocate
 from ._parameters import Parameters
 
 # Blocks are squares of float32 roots, so this share of their entries is rounding.
@@ -24,8 +24,9 @@ class Structure(ABC):
     name: ClassVar[str]
     dtype: ClassVar[torch.dtype] = torch.float64
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, depth_weight: float = 0.0) -> None:
         self.parameters = parameters
+        self.depth_weight = depth_weight
         self.size = parameters.size
 
     @property
@@ -34,9 +35,9 @@ class Structure(ABC):
         """Stored values for each Gaussian."""
 
     @property
-    def stride(self) -> int:
-        """Floats in a splat's moments."""
-        return FULL_STRIDE
+    def layout(self) -> str:
+        """Of the sums that it is lifted from."""
+        return "depth" if self.depth_weight else "full"
 
     def diagonal(self, values: Tensor) -> Tensor:
         """[n, D], which may be a view."""
@@ -56,23 +57,25 @@ class Structure(ABC):
     ) -> tuple[Tensor, Tensor]:
         """The float32 rows that the score kernel reads, and tr(Sigma) as [n]."""
 
-    def check_fits(self, what: str, size: int, device: torch.device) -> None:
-        advice = 'leave out parameters such as "sh_rest", or choose a smaller structure'
-        check_fits(f"{what} ({self.name}, {self.size} parameters)", size, device, advice)
+    def allocate(
+        self, what: str, count: int, width: int, dtype: torch.dtype, device: torch.device
+    ) -> Tensor:
+        """Empty rows for `count` Gaussians, or a refusal that says what to choose instead."""
+        what = f"{what} of {count:,} Gaussians ({self.name}, {self.size} parameters)"
+        advice = 'leave "sh_rest" out of parameters, or choose the structure "block2" or "diagonal"'
+        return allocate(what, (count, width), dtype, device, advice)
 
     def zeros(self, count: int, device: torch.device) -> Tensor:
-        size = count * self.width * torch.finfo(self.dtype).bits // 8
-        self.check_fits(f"the Hessian of {count:,} Gaussians", size, device)
-        return torch.zeros(count, self.width, dtype=self.dtype, device=device)
+        return self.allocate("the Hessian", count, self.width, self.dtype, device).zero_()
 
     @property
     def least_scratch(self) -> int:
         """Bytes of temporaries for the smallest chunk."""
         return WORD_BITS * self.width * 8 * 12
 
-    def chunks(self, count: int, budget: int, device: torch.device) -> Iterator[slice]:
-        """Runs of Gaussians, on word boundaries, whose temporaries fit the budget."""
-        step = WORD_BITS * max(1, step_bytes(budget, device) // self.least_scratch)
+    def chunks(self, count: int, room: int) -> Iterator[slice]:
+        """Runs of Gaussians, on word boundaries, whose temporaries fit in `room` bytes."""
+        step = WORD_BITS * max(1, room // self.least_scratch)
         return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
@@ -85,10 +88,10 @@ class Diagonal(Structure):
         return self.size
 
     @property
-    def stride(self) -> int:
+    def layout(self) -> str:
         # Only a mean moves both alpha and colour, and only if colour depends on direction.
         crossed = "means" in self.parameters.groups and self.parameters.sh_degree > 0
-        return FULL_STRIDE if crossed else SHORT_STRIDE
+        return super().layout if crossed or self.depth_weight else "short"
 
     def blocks(self, values: Tensor) -> Tensor:
         return values[:, :, None, None].clone()
@@ -222,6 +225,9 @@ _KINDS: dict[str, type[Diagonal | Block2 | Block]] = {
 }
 
 
-def make_structure(name: str, parameters: Parameters) -> Structure:
+def make_structure(
+    name: str, parameters: str | Iterable[str] | None, sh_degree: int, depth_weight: float = 0.0
+) -> Structure:
     check_choice("structure", name, list(_KINDS))
-    return _KINDS[name](parameters)
+    weight = as_number("depth_weight", depth_weight, 0, 1e15)
+    return _KINDS[name](Parameters.parse(parameters, sh_degree), weight)

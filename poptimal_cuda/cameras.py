@@ -1,7 +1,7 @@
 """Pinhole cameras, and the conventions that they come in."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ._backend import MAX_IMAGE_SIZE
-from ._checks import as_floats, as_integer, as_number, as_tensor, check_rows, check_type
+from ._checks import as_floats, as_integer, as_number, as_tensor, check_rows, check_type, fields_of
 
 Size = int | Sequence[int] | Tensor
 Point = Sequence[float] | Tensor
@@ -104,6 +104,19 @@ class Cameras:
             Ks[:, axis, axis] = half / torch.tan(as_tensor("fov", fov).to(Ks) / 2)
             Ks[:, axis, 2] = half
         return cls(viewmats, Ks, width, height, names)
+
+    @classmethod
+    def from_inria_cameras(cls, cameras: Iterable[Any]) -> "Cameras":
+        """From the camera objects of an Inria or FisherRF scene."""
+        cameras = list(cameras)
+        names = "world_view_transform full_proj_transform FoVx FoVy image_width image_height"
+        rows = [fields_of("each camera", camera, names) for camera in cameras]
+        if not rows:
+            return cls.join([])
+        matrices = torch.stack([torch.stack([row[0], row[1]]) for row in rows])
+        numbers = np.array([[float(number) for number in row[2:]] for row in rows])
+        labels = [getattr(camera, "image_name", index) for index, camera in enumerate(cameras)]
+        return from_inria_matrices(matrices, np.tan(numbers[:, :2] / 2), numbers[:, 2:], labels)
 
     @classmethod
     def look_at(
@@ -205,14 +218,25 @@ class Cameras:
         return Cameras(self.viewmats[rows], self.Ks[rows], width, height, names)
 
     def __add__(self, other: "Cameras") -> "Cameras":
-        check_type("the other term", other, Cameras)
-        device = self.viewmats.device
-        return Cameras(
-            torch.cat([self.viewmats, other.viewmats.to(device)]),
-            torch.cat([self.Ks.to(device), other.Ks.to(device)]),
-            *compact_sizes(np.concatenate([self._sizes(), other._sizes()])),
-            names=self.names + other.names,
+        return Cameras.join([self, other])
+
+    @classmethod
+    def join(cls, sets: Iterable["Cameras"]) -> "Cameras":
+        """One set from any number, as a copy in float64 on the CPU."""
+        viewmats, Ks, sizes = (
+            [np.empty((0, 4, 4))],
+            [np.empty((0, 3, 3))],
+            [np.empty((0, 2), np.int64)],
         )
+        names: list[str] = []
+        for cameras in sets:
+            check_type("each term", cameras, Cameras)
+            viewmats.append(cameras.viewmats.detach().cpu().double().numpy())
+            Ks.append(cameras.Ks.detach().cpu().double().numpy())
+            sizes.append(cameras._sizes())
+            names += cameras.names
+        poses, lenses = (torch.from_numpy(np.concatenate(parts)) for parts in (viewmats, Ks))
+        return cls(poses, lenses, *compact_sizes(np.concatenate(sizes)), names)
 
     @property
     def centers(self) -> Tensor:
@@ -238,6 +262,18 @@ class Cameras:
         sizes[:, 1] = _as_size("height", self.height, len(self))
         return sizes
 
+    def _shared_size(self, purpose: str) -> tuple[int, int]:
+        """The height and the width of a tensor with an image for each camera."""
+        if isinstance(self.width, int) and isinstance(self.height, int):
+            return self.height, self.width
+        sizes = sorted({(width, height) for width, height in self._sizes().tolist()})
+        if len(sizes) > 1:
+            raise ValueError(
+                f"cameras must be of one size {purpose}, got {sizes[0]} and {sizes[-1]}: "
+                "take each size by itself"
+            )
+        return (sizes[0][1], sizes[0][0]) if sizes else (0, 0)
+
     def _matrices(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Checked on each use, since a trainer may refine poses in place."""
         viewmats = as_floats("viewmats", self.viewmats, "C", 4, 4).detach().cpu().double().numpy()
@@ -261,6 +297,29 @@ class Cameras:
         table[:, 15:19] = Ks.reshape(-1, 9)[:, [0, 4, 2, 5]]
         table[:, 19:] = self._sizes()
         return torch.from_numpy(table)
+
+
+def from_inria_matrices(
+    matrices: Tensor,
+    tangents: NDArray[Any],
+    sizes: NDArray[Any],
+    names: Sequence[Any] | None = None,
+) -> Cameras:
+    """From Inria's transposed view and full projection matrices, [C, 2, 4, 4].
+
+    `tangents` [C, 2] are of half the fields of view. Only the projection shows the principal point.
+    """
+    exact = as_floats("the camera matrices", matrices, "C", 2, 4, 4).detach().cpu().double().numpy()
+    viewmats, full = exact.transpose(1, 0, 3, 2)
+    _check_rigid("viewmatrix", viewmats)
+    projections = full[:, :, :3] @ np.linalg.inv(viewmats[:, :3, :3])
+    zooms = projections[:, [0, 1, 3], [0, 1, 2]] * np.column_stack([tangents, np.ones(len(exact))])
+    rule = "be the view matrix times a projection with the stated field of view"
+    _require("projmatrix", full, np.abs(zooms - 1) < 1e-2, rule)
+    Ks = np.tile(np.eye(3), (len(exact), 1, 1))
+    Ks[:, [0, 1], [0, 1]] = sizes / 2 / tangents
+    Ks[:, :2, 2] = sizes / 2 * (1 + projections[:, :2, 2])
+    return Cameras(torch.from_numpy(viewmats), torch.from_numpy(Ks), *compact_sizes(sizes), names)
 
 
 def compact_sizes(sizes: NDArray[Any]) -> tuple[Size, Size]:

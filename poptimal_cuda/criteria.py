@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from ._checks import as_number, check_type
-from ._memory import budget_for
+from ._checks import as_number, as_weights, check_type
+from ._memory import budget_for, step_bytes
 from .hessians import Hessian
 
 DEFAULT_REGULARIZATION = 1e-6
@@ -32,14 +32,35 @@ def as_regularization(regularization: float) -> float:
     return as_number("regularization", regularization, 1e-15, 1e15)
 
 
-def log_power_mean(logs: Tensor, power: float) -> Tensor:
+def as_gaussian_weights(weights: Tensor | None, seen: Hessian) -> Tensor | None:
+    if weights is None:
+        return None
+    checked = as_weights("weights", weights, seen.device, len(seen)).contiguous()
+    if len(seen) and not checked.any():
+        raise ValueError(
+            "weights must be above 0 for some Gaussian, got only zeros (an empty box?)"
+        )
+    return checked
+
+
+def log_power_mean(logs: Tensor, power: float, weights: Tensor | None = None) -> Tensor:
     """The log of the power mean of exp(logs) along the last axis, for any power."""
+    shares = None
+    if weights is not None:
+        logs, shares = (
+            logs[weights > 0],
+            weights[weights > 0] / weights.sum(dtype=torch.float64)[None],
+        )
+
+    def mean(values: Tensor) -> Tensor:
+        return values.mean(-1) if shares is None else values @ shares
+
     if power == 0:
-        return logs.mean(-1)
+        return mean(logs)
     extreme = logs.amax(-1) if power > 0 else logs.amin(-1)
     if math.isinf(power):
         return extreme
-    return extreme + torch.expm1(power * (logs - extreme[..., None])).mean(-1).log1p() / power
+    return extreme + mean(torch.expm1(power * (logs - extreme[..., None]))).log1p() / power
 
 
 def uncertainty(
@@ -48,6 +69,7 @@ def uncertainty(
     criterion: str | float = "D",
     per_gaussian: bool = False,
     regularization: float = DEFAULT_REGULARIZATION,
+    weights: Tensor | None = None,
     max_memory: int | None = None,
 ) -> Tensor:
     """U_p of a history, as a float64 scalar, or [N] for each Gaussian's own block.
@@ -63,13 +85,15 @@ def uncertainty(
             f"criterion must be T, A, D, E or a number p: {FISHERRF} scores only views"
         )
     power, regularization = as_power(criterion), as_regularization(regularization)
-    structure = seen._structure
+    structure, weights = seen._structure, as_gaussian_weights(weights, seen)
     levels = torch.empty(len(seen), dtype=torch.float64, device=seen.device)
-    for run in structure.chunks(len(seen), budget_for(max_memory, seen.device), seen.device):
+    for run in structure.chunks(
+        len(seen), step_bytes(budget_for(max_memory, seen.device), seen.device)
+    ):
         information = structure.eigenvalues(seen._values[run]) + regularization
         levels[run] = log_power_mean(-information.log(), power)
     if per_gaussian:
         return levels.exp()
     if not len(seen):
         raise ValueError("seen must hold at least one Gaussian to have an uncertainty, got none")
-    return log_power_mean(levels, power).exp()
+    return log_power_mean(levels, power, weights).exp()

@@ -1,25 +1,21 @@
 """A trained scene."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ._backend import Scene
-from ._checks import as_floats, as_tensor, check_rows, check_type
-from .settings import RenderSettings
+from ._checks import as_floats, as_integer, as_tensor, check_rows, check_type, fields_of
+from ._scenes import prepare_scene
+from .settings import Color, RenderSettings
 
 SH_DC = 0.28209479177387814  # the basis function of degree 0
-
-# Past these, float32 overflows somewhere between the parameters and the Hessian.
-_RANGES = {
-    "means": (-1e15, 1e15, "be finite and within 1e15 of 0"),
-    "log_scales": (-math.inf, 25.0, "be a logarithm of at most 25"),
-    "quats": (1e-18, 1e18, "be finite, with a length from 1e-9 to 1e9"),  # squared
-    "logit_opacities": (-math.inf, math.inf, "not be NaN"),
-    "sh": (-1e6, 1e6, "be finite and within 1e6 of 0"),
-}
+_BLACK = (0.0, 0.0, 0.0)
+_FIELDS = ("means", "log_scales", "quats", "logit_opacities", "sh")
 
 
 @dataclass(eq=False, repr=False)
@@ -56,7 +52,7 @@ class Gaussians:
             raise ValueError(
                 f"sh must have 1, 4, 9 or 16 coefficients (degree 0 to 3), got {self.sh.shape[1]}"
             )
-        for name, tensor in zip(Scene._fields, self._tensors(), strict=True):
+        for name, tensor in zip(_FIELDS, self._tensors(), strict=True):
             if tensor.device != self.device:
                 raise ValueError(
                     f"{name} must be on {self.device} as means is, got {tensor.device}"
@@ -95,8 +91,72 @@ class Gaussians:
         check_rows("opacities", opacities, (opacities >= 0) & (opacities <= 1), "be from 0 to 1")
         sh = as_tensor("colors", colors)
         if sh.ndim != 3:
-            sh = (as_floats("colors", colors, count, 3)[:, None] - 0.5) / SH_DC
+            sh = _sh_from_rgb(as_floats("colors", colors, count, 3))
         return cls(means, scales.log(), quats, opacities.logit(), sh, settings)
+
+    @classmethod
+    def from_inria(
+        cls, model: Any, *, background: Color = _BLACK, antialiased: bool = False
+    ) -> "Gaussians":
+        """From the `GaussianModel` of Inria or FisherRF, at its active SH degree."""
+        names = "_xyz _scaling _rotation _opacity _features_dc _features_rest active_sh_degree"
+        means, scales, quats, logits, dc, rest, degree = fields_of("model", model, names)
+        settings = RenderSettings.inria(background, antialiased=antialiased)
+        return cls(means, scales, quats, logits.flatten(), _join_sh(dc, rest, degree), settings)
+
+    @classmethod
+    def from_gsplat(
+        cls,
+        splats: Mapping[str, Tensor],
+        *,
+        sh_degree: int | None = None,
+        background: Color = _BLACK,
+        antialiased: bool = False,
+    ) -> "Gaussians":
+        """From the parameters of gsplat's trainer, up to `sh_degree` if it is still rising."""
+        means, scales, quats, logits, dc, rest = fields_of(
+            "splats", splats, "means scales quats opacities sh0 shN"
+        )
+        settings = RenderSettings.gsplat(background, antialiased=antialiased)
+        return cls(means, scales, quats, logits.flatten(), _join_sh(dc, rest, sh_degree), settings)
+
+    @classmethod
+    def from_splatfacto(cls, model: Any, *, background: Color | None = None) -> "Gaussians":
+        """From nerfstudio's splatfacto model, by default on the background that it evaluates on."""
+        splats, config, step = fields_of("model", model, "gauss_params config step")
+        names = "means scales quats opacities features_dc features_rest"
+        means, scales, quats, logits, dc, rest = fields_of("model.gauss_params", splats, names)
+        if config.sh_degree == 0:  # then it keeps the logit of the colour
+            sh = _sh_from_rgb(dc.sigmoid())
+        else:
+            sh = _join_sh(
+                dc[:, None], rest, min(step // config.sh_degree_interval, config.sh_degree)
+            )
+        if background is None:
+            named = {"black": _BLACK, "white": (1.0, 1.0, 1.0)}
+            background = named.get(config.background_color) or model.background_color
+        antialiased = getattr(config, "rasterize_mode", "classic") == "antialiased"
+        settings = RenderSettings.gsplat(background, antialiased=antialiased)
+        return cls(means, scales, quats, logits.flatten(), sh, settings)
+
+    @classmethod
+    def from_splatam(cls, params: Mapping[str, Any]) -> "Gaussians":
+        """From SplaTAM's dict. One tied scale is expanded to three."""
+        names = "means3D log_scales unnorm_rotations logit_opacities rgb_colors"
+        means, scales, quats, logits, colors = (
+            as_tensor("params", value) for value in fields_of("params", params, names)
+        )
+        scales = scales.expand(-1, 3) if scales.shape[1:] == (1,) else scales
+        settings = RenderSettings.inria(near=0.001)
+        return cls(means, scales, quats, logits.flatten(), _sh_from_rgb(colors), settings)
+
+    def in_box(self, low: Any, high: Any) -> Tensor:
+        """[N]: whether each mean lies between two corners. It serves as `weights` for a target."""
+        means = self.means.detach()
+        low, high = as_floats("low", low, 3).to(means), as_floats("high", high, 3).to(means)
+        if not (low <= high).all():
+            raise ValueError(f"low must not pass high, got {low.tolist()} and {high.tolist()}")
+        return torch.all((means >= low) & (means <= high), dim=1)
 
     def __len__(self) -> int:
         return len(self.means)
@@ -122,24 +182,15 @@ class Gaussians:
     def _scene(self) -> tuple[Scene, list[float]]:
         """The checked tensors that the kernels read, and the origin that their means are from."""
         self.__post_init__()
-        means, *rest = (tensor.detach() for tensor in self._tensors())
-        origin = [0.0, 0.0, 0.0]
-        if means.dtype == torch.float64 and len(means):
-            # Far from the origin, float32 would round away what the caller kept float64 for.
-            middle = means[:: len(means) // 256 + 1].median(0).values.nan_to_num(0, 0, 0)
-            means, origin = means - middle, middle.tolist()
-        scene = Scene(*(tensor.float().contiguous() for tensor in (means, *rest)))
-        if len(means):
-            self._check_values(scene)
-        return scene, origin
+        return prepare_scene(dict(zip(_FIELDS, self._tensors(), strict=True)))
 
-    def _check_values(self, scene: Scene) -> None:
-        squares = scene.quats.square()
-        lengths = squares[:, 0] + squares[:, 1] + squares[:, 2] + squares[:, 3]
-        measured = scene._replace(quats=lengths)
-        # One read of each tensor and one transfer to the host. A NaN comes through aminmax.
-        bounds = torch.stack([bound for tensor in measured for bound in tensor.aminmax()]).tolist()
-        for i, (name, (low, high, rule)) in enumerate(_RANGES.items()):
-            if not low <= bounds[2 * i] <= bounds[2 * i + 1] <= high:
-                valid = (measured[i] >= low) & (measured[i] <= high)
-                check_rows(name, getattr(self, name), valid, rule)
+
+def _sh_from_rgb(colors: Tensor) -> Tensor:
+    return (colors[:, None] - 0.5) / SH_DC
+
+
+def _join_sh(dc: Tensor, rest: Tensor, degree: int | None) -> Tensor:
+    if degree is not None:
+        most = math.isqrt(rest.shape[1] + 1) - 1
+        rest = rest[:, : (as_integer("the SH degree", degree, 0, most) + 1) ** 2 - 1]
+    return torch.cat([dc, rest], dim=1)

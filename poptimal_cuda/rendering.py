@@ -1,12 +1,16 @@
-"""Images of a scene."""
+"""Images of a scene, which autograd can differentiate."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from ._checks import check_type
-from ._memory import check_fits
+from ._backend import Images, Pixels
+from ._checks import as_floats, check_type
+from ._derivatives import pull_back
+from ._memory import allocate
 from ._pipeline import Pipeline
 from .cameras import Cameras
 from .gaussians import Gaussians
@@ -29,36 +33,64 @@ def render(
     cameras: Cameras,
     *,
     settings: RenderSettings | None = None,
+    screen_points: Tensor | None = None,
     max_memory: int | None = None,
 ) -> Rendering:
-    """Renders cameras of one size.
+    """Renders cameras of one size. All three images are differentiable in the Gaussians.
 
-    >>> image = render(gaussians, cameras[0]).color[0]  # [H, W, 3]
+    Args:
+        screen_points: For densification: a [C, N, 2] tensor that requires grad. Its values are not
+            read. It receives the gradient by each splat's centre on the screen, in pixels.
+
+    The other arguments are those of `hessian`.
+
+    >>> loss = (render(gaussians, cameras[0]).color[0] - photo).abs().mean()
+    >>> loss.backward()
     """
     check_type("gaussians", gaussians, Gaussians)
-    pipeline = Pipeline(
-        gaussians, cameras, resolve_settings(settings, gaussians.settings), max_memory
-    )
-    width, height = _shared_size(cameras)
-    shape, device = (len(cameras), height, width), pipeline.device
-    size = len(cameras) * height * width * 5 * 4
-    check_fits(f"rendering {len(cameras):,} images", size, device, "render fewer at a time")
-    images = Rendering(
-        *(torch.empty(s, dtype=torch.float32, device=device) for s in ((*shape, 3), shape, shape))
-    )
-    for step in pipeline.steps(stride=0):
-        color, depth, alpha = (image[step.views] for image in images)
-        step.engine.render(step.batch, color, depth, alpha, step.workspace)
-    return images
+    rules = resolve_settings(settings, gaussians.settings)._rules()
+    pipeline = Pipeline(gaussians._scene(), cameras, rules, max_memory)
+    if screen_points is not None:
+        as_floats("screen_points", screen_points, len(cameras), len(gaussians), 2)
+    return Rendering(*_render(pipeline, cameras, screen_points, *gaussians._tensors()))
 
 
-def _shared_size(cameras: Cameras) -> tuple[int, int]:
-    if isinstance(cameras.width, int) and isinstance(cameras.height, int):
-        return cameras.width, cameras.height
-    sizes = sorted({(width, height) for width, height in cameras._sizes().tolist()})
-    if len(sizes) > 1:
-        raise ValueError(
-            f"cameras must be of one size to be rendered into one tensor, got {sizes[0]} and "
-            f"{sizes[-1]}: render each size by itself"
+def new_images(cameras: Cameras, device: torch.device, *channels: int) -> Tensor:
+    """Empty, [C, H, W, *channels]."""
+    shape = (len(cameras), *cameras._shared_size("to be rendered into one tensor"), *channels)
+    what = f"rendering {len(cameras):,} images"
+    return allocate(what, shape, torch.float32, device, "render fewer at a time")
+
+
+class _Render(torch.autograd.Function):
+    """Nothing is kept for a pixel: the backward pass finds the transmittances again."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        pipeline: Pipeline,
+        cameras: Cameras,
+        screen_points: Tensor | None,
+        *tensors: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        color, depth, alpha = (new_images(cameras, pipeline.device, *c) for c in ((3,), (), ()))
+        pipeline.render(Images(color, depth, alpha))
+        ctx.pipeline = pipeline
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        return color, depth, alpha
+
+    @staticmethod
+    @once_differentiable
+    def backward(
+        ctx: Any, color: Tensor | None, depth: Tensor | None, alpha: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        _ = ctx.saved_tensors  # raises if one has been changed in place since
+        upstream = Pixels(None, color, depth, alpha)
+        gradients, centres = pull_back(
+            ctx.pipeline, upstream, squared=False, centres=ctx.needs_input_grad[2]
         )
-    return sizes[0] if sizes else (0, 0)
+        return None, None, centres, *gradients
+
+
+_render: Callable[..., tuple[Tensor, Tensor, Tensor]] = _Render.apply

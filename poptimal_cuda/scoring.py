@@ -1,61 +1,48 @@
 """How much each candidate view would add to what has been seen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._checks import check_type
-from ._gains import make_gain
+from ._checks import as_floats, as_tensor, check_rows, check_type
+from ._distributed import Team
+from ._gains import Gain, make_gain
 from ._pipeline import Pipeline
 from .cameras import Cameras
-from .criteria import DEFAULT_REGULARIZATION, as_regularization
+from .criteria import DEFAULT_REGULARIZATION
 from .gaussians import Gaussians
-from .hessians import Hessian
+from .hessians import Hessian, Progress, check_progress
 from .settings import RenderSettings
-
-Progress = Callable[[int, int], object]
-"""Called with the number of views scored so far, and the number that there will be."""
 
 
 class Scorer:
-    """Scores candidates against a history that can grow."""
+    """Scores the pipeline's cameras against a history that can grow."""
 
-    def __init__(
-        self,
-        gaussians: Gaussians,
-        candidates: Cameras,
-        seen: Hessian,
-        criterion: str | float,
-        regularization: float,
-        settings: RenderSettings | None,
-        max_memory: int | None,
-        progress: Progress | None,
-    ) -> None:
-        check_type("gaussians", gaussians, Gaussians)
-        check_type("candidates", candidates, Cameras)
-        check_type("seen", seen, Hessian)
-        if progress is not None and not callable(progress):
-            raise TypeError(f"progress must be a function of (done, total), got {progress!r}")
-        seen._check_use(gaussians, settings)
-        self.pipeline = Pipeline(gaussians, candidates, seen.settings, max_memory)
-        self.owns_history = seen.device != gaussians.device
-        history = seen._copy(gaussians.device) if self.owns_history else seen
-        self.gain = make_gain(criterion, self.pipeline, history, as_regularization(regularization))
+    def __init__(self, gain: Gain, progress: Progress | None, *, owns_history: bool) -> None:
+        check_progress(progress)
+        self.gain, self.pipeline = gain, gain.pipeline
+        self.owns_history = owns_history
         self.prepared = False
-        self.progress, self.done = progress, 0
+        self.progress, self.done, self.total = progress, 0, 0
 
-    def gains(self, indices: Sequence[int], total: int) -> Tensor:
-        """For the candidates at `indices`. `total` counts the views of all calls, for progress."""
-        gain = self.gain
-        measured = torch.zeros(len(indices), dtype=torch.float64, device=self.pipeline.device)
+    def advance(self, done: int) -> None:
+        self.done = done
+        if self.progress is not None:
+            self.progress(done, self.total)
+
+    def gains(self, indices: Sequence[int]) -> Tensor:
+        """For the cameras at `indices`."""
+        gain, device = self.gain, self.pipeline.device
         if not indices or not len(gain.seen):
-            return measured
+            return torch.zeros(len(indices), dtype=torch.float64, device=device)
         if not self.prepared:
             gain.refresh()
             self.prepared = True
-        self._measure(indices, measured, total)
-        gains = gain.finish(measured, indices)
+        measured = torch.empty(len(self.pipeline.table), dtype=torch.float64, device=device)
+        self._measure(indices, measured)
+        gains = gain.finish(measured[list(indices)], indices)
         if broken := (~gains.isfinite()).nonzero()[:, 0].tolist():
             name = self.pipeline.names[indices[broken[0]]]
             raise ValueError(
@@ -64,23 +51,53 @@ class Scorer:
             )
         return gains
 
-    def _measure(self, indices: Sequence[int], measured: Tensor, total: int) -> None:
-        for step in self.pipeline.moments(self.gain.stride, indices, self.gain.reserve):
-            self.gain.measure(step, measured[step.views])
-            self.done += step.views.stop - step.views.start
-            if self.progress is not None:
-                self.progress(self.done, total)
+    def _measure(self, indices: Sequence[int], measured: Tensor) -> None:
+        for step in self.pipeline.moments(self.gain.structure.layout, indices, self.gain.reserve):
+            self.gain.measure(step, measured)
+            self.advance(self.done + len(step))
 
     def add(self, index: int) -> None:
-        """Adds a candidate to the history, which is copied first if it is still the caller's."""
+        """Adds a camera to the history, which is copied first if it is still the caller's."""
         gain = self.gain
         if not self.owns_history:
             gain.seen, self.owns_history = gain.seen._copy(gain.seen.device), True
-        for step in self.pipeline.moments(gain.structure.stride, [index]):
-            step.add_to(gain.seen._values, gain.structure)
-            touched = step.blended()
+        for step in self.pipeline.moments(gain.structure.layout, [index]):
+            gain.seen._add(step)
+            touched = step.blended() if gain.structure.name == "block" else None
         del step  # its memory is the factoring's now
-        gain.refresh(touched)
+        if self.prepared:
+            gain.refresh(touched)
+
+
+def start_gain(
+    gaussians: Gaussians,
+    candidates: Cameras,
+    seen: Hessian,
+    criterion: str | float,
+    regularization: float,
+    weights: Tensor | None,
+    pixel_weights: Tensor | None,
+    settings: RenderSettings | None,
+    max_memory: int | None,
+) -> Gain:
+    """Checks the arguments of `score_views`. The history is copied only if it has to move."""
+    check_type("gaussians", gaussians, Gaussians)
+    check_type("candidates", candidates, Cameras)
+    check_type("seen", seen, Hessian)
+    seen._check_use(gaussians, settings)
+    rules = seen.settings._rules(seen.depth_weight)
+    pipeline = Pipeline(gaussians._scene(), candidates, rules, max_memory, pixel_weights)
+    history = seen if seen.device == pipeline.device else seen._copy(pipeline.device)
+    return make_gain(criterion, pipeline, history, regularization, weights)
+
+
+def as_costs(costs: Tensor | None, count: int) -> Tensor:
+    """[C] in float64, on the CPU."""
+    if costs is None:
+        return torch.ones(count, dtype=torch.float64, device="cpu")
+    checked = as_floats("costs", as_tensor("costs", costs).detach().cpu().double(), count)
+    check_rows("costs", checked, (checked > 1e-100) & checked.isfinite(), "be finite and above 0")
+    return checked
 
 
 def score_views(
@@ -90,27 +107,53 @@ def score_views(
     *,
     criterion: str | float = "D",
     regularization: float = DEFAULT_REGULARIZATION,
+    weights: Tensor | None = None,
+    costs: Tensor | None = None,
+    pixel_weights: Tensor | None = None,
     settings: RenderSettings | None = None,
     max_memory: int | None = None,
     progress: Progress | None = None,
+    group: Any = None,
 ) -> Tensor:
     """The gain of each candidate by itself: [C] in float64, never negative, and higher is better.
 
     Args:
         gaussians: The scene, whose device picks the back end.
         candidates: The views to score. Their Hessians are never stored.
-        seen: The history, from `hessian`. It sets the structure, the parameters and the settings.
+        seen: The history, from `hessian`. It sets the structure, the parameters, the settings and
+            the depth weight.
         criterion: "T" (p = 1), "A" (-1), "D" (0), "E" (infinity) or any p, for the gain
             (l / 2) log(U_p before / U_p after) over l parameters. For D that is the expected
             information in nats. "fisherrf" gives tr(H_view Sigma).
         regularization: lambda in Sigma = (H + lambda I)^-1.
+        weights: [N], a mask or numbers from 0 up: how much each Gaussian counts in U_p. All of
+            them still hide one another.
+        costs: [C], above 0. The result is then the gain for each unit of cost.
         settings: If given, they must be the history's.
-        max_memory: As for `hessian`.
-        progress: Called as progress(done, total) after each batch of views.
+
+    The other arguments are those of `hessian`.
 
     >>> score_views(gaussians, cameras[4:], hessian(gaussians, cameras[:4])).argmax()
     """
-    scorer = Scorer(
-        gaussians, candidates, seen, criterion, regularization, settings, max_memory, progress
-    )
-    return scorer.gains(range(len(candidates)), len(candidates))
+    team = Team(group)
+    with team.together():
+        gain = start_gain(
+            gaussians,
+            candidates,
+            seen,
+            criterion,
+            regularization,
+            weights,
+            pixel_weights,
+            settings,
+            max_memory,
+        )
+        prices = as_costs(costs, len(candidates))
+        team.describe(gain.pipeline, criterion, regularization, seen.structure, seen.parameters)
+        scorer = Scorer(gain, progress, owns_history=False)
+        mine = team.share(len(candidates))
+        scorer.total = len(mine)
+        gains = torch.zeros(len(candidates), dtype=torch.float64, device=gaussians.device)
+        gains[team.rank :: team.size] = scorer.gains(mine)
+    gains = team.sum(gains)
+    return gains if costs is None else gains / prices.to(gains.device)

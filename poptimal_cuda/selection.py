@@ -1,22 +1,24 @@
-"""Greedy selection of views."""
+"""Choosing views: the next ones, keyframes, and those that could be dropped."""
 
 import math
 import warnings
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ._checks import as_integer
+from ._checks import check_type
+from ._distributed import Team
+from ._gains import make_gain
+from ._greedy import as_count, greedy
+from ._pipeline import Pipeline
 from .cameras import Cameras
 from .criteria import DEFAULT_REGULARIZATION, FISHERRF, as_power
 from .gaussians import Gaussians
-from .hessians import Hessian
-from .scoring import Progress, Scorer
+from .hessians import Hessian, Progress, check_progress, hessian, start_hessian
+from .scoring import Scorer, as_costs, start_gain
 from .settings import RenderSettings
-
-# Gains this close are a tie. On a GPU the order of the atomics moves equal gains by about 1e-7.
-_TIE = 1e-6
 
 
 class Selection(NamedTuple):
@@ -36,13 +38,19 @@ def select_views(
     count: int = 1,
     criterion: str | float = "D",
     regularization: float = DEFAULT_REGULARIZATION,
+    weights: Tensor | None = None,
+    costs: Tensor | None = None,
+    pixel_weights: Tensor | None = None,
     settings: RenderSettings | None = None,
     max_memory: int | None = None,
     progress: Progress | None = None,
+    group: Any = None,
 ) -> Selection:
     """Picks `count` different candidates, adding each to a copy of `seen` before the next.
 
-    Ties go to the lowest index. The other arguments are those of `score_views`.
+    Ties go to the lowest index. With `costs` it picks by gain for each unit of cost, and still
+    reports plain gains. A view is rendered only once if `max_memory` has room for its moments. The
+    other arguments are those of `score_views`.
 
     Raises:
         ValueError: If no candidate has any gain.
@@ -50,49 +58,137 @@ def select_views(
     >>> best = select_views(gaussians, candidates, seen, count=3)
     >>> candidates[best.indices].names
     """
-    scorer = Scorer(
-        gaussians, candidates, seen, criterion, regularization, settings, max_memory, progress
-    )
-    count = as_integer("count", count, 0, math.inf)
-    if count > len(candidates):
-        raise ValueError(f"count must be at most the {len(candidates)} candidates, got {count}")
-    remaining = list(range(len(candidates)))
-    total = sum(len(candidates) - done for done in range(count))
+    team = Team(group)
+    with team.together():
+        gain = start_gain(
+            gaussians,
+            candidates,
+            seen,
+            criterion,
+            regularization,
+            weights,
+            pixel_weights,
+            settings,
+            max_memory,
+        )
+        count, prices = as_count(count, len(candidates)), as_costs(costs, len(candidates)).tolist()
+        scorer = Scorer(gain, progress, owns_history=gain.seen is not seen)
+        team.describe(
+            gain.pipeline, criterion, regularization, seen.structure, seen.parameters, count, prices
+        )
     picks: list[int] = []
-    picked_gains: list[float] = []
-    while len(picks) < count:
-        if picks:
-            scorer.add(picks[-1])
-        gains = scorer.gains(remaining, total).tolist()
-        best = max(gains)
-        if best <= 0 and not picks:
-            raise ValueError(f"no candidate has any gain: {_likely_cause(scorer, criterion)}")
-        place = next(i for i, gain in enumerate(gains) if gain >= best * (1 - _TIE))
-        picks.append(remaining.pop(place))
-        picked_gains.append(gains[place])
-    if useless := picked_gains.count(0):
+    gains: list[float] = []
+    for pick, value in greedy(scorer, count, prices, team):
+        if value <= 0 and not picks:
+            raise ValueError(
+                f"no candidate has any gain: {_likely_cause(gain.pipeline, criterion)}"
+            )
+        picks.append(pick)
+        gains.append(value)
+    if useless := gains.count(0):
         message = (
             f"{useless} of the {count} picks have no gain, and are only the lowest indices left"
         )
         warnings.warn(message, stacklevel=2)
     return Selection(
         torch.tensor(picks, dtype=torch.int64, device=gaussians.device),
-        torch.tensor(picked_gains, dtype=torch.float64, device=gaussians.device),
+        torch.tensor(gains, dtype=torch.float64, device=gaussians.device),
     )
 
 
-def _likely_cause(scorer: Scorer, criterion: str | float) -> str:
-    if not len(scorer.gain.seen):
+def _likely_cause(pipeline: Pipeline, criterion: str | float) -> str:
+    if not pipeline.count:
         return "the scene has no Gaussians"
-    if not any(step.batch.first_slots[-1] for step in scorer.pipeline.steps(stride=0)):
+    if not any(step.batch.first_slots[-1] for step in pipeline.steps("")):
         return (
             "none of them sees a Gaussian. The cameras and the scene may be in different "
             "coordinate frames, or the poses in another convention"
         )
     if criterion != FISHERRF and math.isinf(power := as_power(criterion)):
-        which = "largest variance, which stays" if power > 0 else "smallest variance, which stays"
         return (
-            f"criterion {criterion} follows only the {which} as it is unless a view bears on that "
-            "very parameter. Use D or T"
+            f"criterion {criterion} follows only the {'largest' if power > 0 else 'smallest'} "
+            "variance, which stays as it is unless a view bears on that very parameter. Use D or T"
         )
-    return "what they see does not depend on the chosen parameters"
+    return "what they see does not depend on the chosen parameters, Gaussians and pixels"
+
+
+def select_keyframes(
+    gaussians: Gaussians,
+    cameras: Cameras,
+    *,
+    count: int,
+    structure: str = "diagonal",
+    parameters: str | Iterable[str] | None = None,
+    settings: RenderSettings | None = None,
+    depth_weight: float = 0.0,
+    **options: Any,
+) -> Selection:
+    """The `count` cameras that best stand for all: `select_views` from an empty history.
+
+    `options` are those of `select_views`, and the other arguments those of `hessian`.
+
+    >>> keyframes = cameras[select_keyframes(gaussians, cameras, count=10).indices]
+    """
+    with Team(options.get("group")).together():
+        check_type("cameras", cameras, Cameras)
+        nothing = hessian(
+            gaussians,
+            cameras[:0],
+            structure=structure,
+            parameters=parameters,
+            settings=settings,
+            depth_weight=depth_weight,
+        )
+    return select_views(gaussians, cameras, nothing, count=count, **options)
+
+
+def removal_losses(
+    gaussians: Gaussians,
+    cameras: Cameras,
+    *,
+    criterion: str | float = "D",
+    regularization: float = DEFAULT_REGULARIZATION,
+    weights: Tensor | None = None,
+    structure: str = "diagonal",
+    parameters: str | Iterable[str] | None = None,
+    settings: RenderSettings | None = None,
+    pixel_weights: Tensor | None = None,
+    depth_weight: float = 0.0,
+    max_memory: int | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """What dropping each camera from the set would lose: its gain given all the others, as [C].
+
+    Nothing is subtracted, since that leaves rounding as large as the regularization. The others are
+    summed by halves, which holds log2(C) Hessians at a time. The arguments are those of `hessian`
+    and `score_views`.
+
+    >>> spare = removal_losses(gaussians, keyframes).argmin()
+    """
+    check_progress(progress)
+    pipeline, nothing = start_hessian(
+        gaussians, cameras, structure, parameters, settings, pixel_weights, depth_weight, max_memory
+    )
+    pipeline.keep_moments(nothing._structure.layout)
+    gain = make_gain(criterion, pipeline, nothing, regularization, weights)
+    losses = torch.empty(len(cameras), dtype=torch.float64, device=pipeline.device)
+
+    def descend(views: range, others: Hessian) -> None:
+        """`others` holds all cameras outside `views`, and is used up."""
+        if len(views) == 1:
+            gain.seen = others
+            losses[views[0]] = Scorer(gain, None, owns_history=True).gains(views)[0]
+            if progress is not None:
+                progress(views.stop, len(cameras))
+            return
+        first, second = views[: len(views) // 2], views[len(views) // 2 :]
+        with_second = others._copy(others.device)
+        with_second._add_views(pipeline, second)
+        descend(first, with_second)
+        del with_second
+        others._add_views(pipeline, first)
+        descend(second, others)
+
+    if len(cameras):
+        descend(range(len(cameras)), nothing)
+    return losses

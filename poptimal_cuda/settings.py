@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from ._backend import Rules
 from ._checks import as_floats, as_number, check_type
 
+Color = tuple[float, float, float]
+
 
 @dataclass(frozen=True)
 class RenderSettings:
@@ -19,7 +21,7 @@ class RenderSettings:
             in a splat's reach, in the clamp on the projection, and in the derivative of the cap.
     """
 
-    background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    background: Color = (0.0, 0.0, 0.0)
     near: float = 0.01
     max_alpha: float = 0.99
     antialiased: bool = False
@@ -34,7 +36,21 @@ class RenderSettings:
         check_type("antialiased", self.antialiased, bool)
         check_type("inria_rules", self.inria_rules, bool)
 
-    def _rules(self) -> Rules:
+    @classmethod
+    def inria(
+        cls, background: Color = (0.0, 0.0, 0.0), *, antialiased: bool = False, near: float = 0.2
+    ) -> "RenderSettings":
+        """The rules of Inria's rasteriser, which FisherRF shares. SplaTAM's `near` is 0.001."""
+        return cls(background, near=near, antialiased=antialiased, inria_rules=True)
+
+    @classmethod
+    def gsplat(
+        cls, background: Color = (0.0, 0.0, 0.0), *, antialiased: bool = False
+    ) -> "RenderSettings":
+        """The rules of gsplat 1.5, and so of nerfstudio's splatfacto."""
+        return cls(background, max_alpha=0.999, antialiased=antialiased)
+
+    def _rules(self, depth_weight: float = 0.0) -> Rules:
         inria = self.inria_rules
         return Rules(
             background=self.background,
@@ -45,6 +61,7 @@ class RenderSettings:
             # little less, and Inria's rasteriser does stop there.
             min_transmittance=1e-4 if inria else 0.99999e-4,
             min_compensation=0.005 if inria else 1e-6,
+            depth_scale=depth_weight**0.5,
             antialiased=self.antialiased,
             inria=inria,
         )

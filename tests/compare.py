@@ -34,6 +34,15 @@ def assert_blocks_close(actual, expected, tolerance):
     )
 
 
+def assert_near_largest(actual, expected, tolerance, name="values"):
+    """Within `tolerance` of the largest entry expected."""
+    actual, expected = (torch.as_tensor(t).detach().cpu().double() for t in (actual, expected))
+    assert actual.shape == expected.shape, name
+    if expected.numel():
+        error, largest = (actual - expected).abs().max(), expected.abs().max()
+        assert error <= tolerance * largest, f"{name}: off by {error:.3g}, of at most {largest:.3g}"
+
+
 def assert_close(actual, expected, rtol=0.0, atol=0.0):
     actual, expected = (torch.as_tensor(t, dtype=torch.float64).cpu() for t in (actual, expected))
     torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol)

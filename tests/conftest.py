@@ -39,8 +39,14 @@ def device(request, monkeypatch):
             pytest.skip("no GPU")
         return torch.device("cuda", torch.cuda.current_device())
     if request.param.startswith("emulated"):
-        engine = simt.Engine(reverse=request.param.endswith("reversed"))
-        monkeypatch.setattr(_backend, "engine_for", lambda device: engine)
+        simt.load()
+        reverse, is_ordered = (
+            request.param.endswith("reversed"),
+            torch.are_deterministic_algorithms_enabled,
+        )
+        monkeypatch.setattr(
+            _backend, "engine_for", lambda device: simt.Engine(reverse, is_ordered())
+        )
     else:
         monkeypatch.setenv("POPTIMAL_CPU", request.param)
     return torch.device("cpu")

@@ -86,10 +86,8 @@ def test_the_pixel_kernel_keeps_to_its_registers_on_sm_90():
     if not tool or not re.search(r" 90\b", _backend.CUDA_BUILD):
         pytest.skip("it needs cuobjdump and a build for sm_90")
     usage = subprocess.check_output([tool, "-res-usage", "-arch", "sm_90", MODULE], text=True)
-    kernels = re.findall(
-        r"moments_kernel.*\n\s*REG:(\d+) STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", usage
-    )
-    assert kernels
-    for registers, stack, local in kernels:
-        assert int(registers) <= 96  # so that 20 warps share an SM
-        assert (stack, local) == ("0", "0")
+    pattern = r"moments_kernel\w*?\d([A-Za-z]+)Layout.*\n\s*REG:(\d+) STACK:(\d+) \S+ LOCAL:(\d+)"
+    kernels = {layout: tuple(map(int, rest)) for layout, *rest in re.findall(pattern, usage)}
+    assert len(kernels) == 7
+    assert all(spilled == [0, 0] for _, *spilled in kernels.values()), kernels
+    assert max(kernels["Short"][0], kernels["Full"][0]) <= 96  # so that 20 warps share an SM

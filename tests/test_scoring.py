@@ -145,7 +145,9 @@ def test_progress_counts_up_to_the_total():
     gaussians, cameras, calls = scenes.random_gaussians(0, 5), scenes.sphere(40), []
     seen = po.hessian(gaussians, cameras[:0])
     po.select_views(gaussians, cameras, seen, count=2, progress=lambda *call: calls.append(call))
-    assert calls == [(32, 79), (40, 79), (72, 79), (79, 79)]
+    assert calls[:2] == [(32, 79), (40, 79)]
+    assert calls == sorted(set(calls))
+    assert calls[-1] == (79, 79)
 
 
 @pytest.mark.parametrize(

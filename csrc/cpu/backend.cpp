@@ -14,6 +14,7 @@ extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
                                  render,
                                  moments,
                                  accumulate,
-                                 score};
+                                 score,
+                                 variance};
 
 }  // namespace poptimal::POPTIMAL_ISA

@@ -129,7 +129,6 @@ void for_each_tile(const Context& context, const Batch& batch, const Bins& bins,
   });
 }
 
-template <int Stride>
 void merge_partials(const Context& context, const Moments& p, const Bins& bins, int first,
                     int end) {
   parallel_for(context, bins.parts, [&](int part) {
@@ -138,9 +137,10 @@ void merge_partials(const Context& context, const Moments& p, const Bins& bins, 
     for (int tile = first; tile < end; ++tile) {
       for (int entry = starts[tile]; entry < ends[tile]; ++entry) {
         if (bins.slots[entry] >= 0) continue;
-        float* __restrict sums = p.sums + size_t(~bins.slots[entry]) * Stride;
-        const float* partial = bins.partials + size_t(entry) * Stride;
-        for (int i = 0; i < Stride; ++i) sums[i] += partial[i];
+        float* sums = p.sums + size_t(~bins.slots[entry]) * p.stride;
+        const float* partial = bins.partials + size_t(entry) * p.stride;
+        for (int i = 0; i < p.stride; i += 4)
+          store_quad(sums + i, load_quad(sums + i) + load_quad(partial + i));
       }
     }
   });
@@ -148,11 +148,11 @@ void merge_partials(const Context& context, const Moments& p, const Bins& bins, 
 
 // Projects and bins the batch, and calls round(bins, first, end, shared) for each round of tiles.
 template <class Round>
-void for_each_round(const Context& context, const Batch& batch, int stride, Workspace& workspace,
-                    Round round) {
+void for_each_round(const Context& context, const Batch& batch, int stride, int* radii,
+                    Workspace& workspace, Round round) {
   const int64_t capacity = capacity_within(context, batch.extent, stride, workspace.bytes());
   const Bins bins(context, batch.extent, stride, capacity, workspace);
-  project_splats(context, batch, bins.splats);
+  project_splats(context, batch, bins.splats, radii);
   count_entries(context, batch, bins);
   for (int first = 0, end; first < bins.tiles; first = end) {
     end = fill_lists(context, batch, bins, first);
@@ -167,10 +167,20 @@ size_t workspace_bytes(const Context& context, const Extent& extent, int stride,
 }
 
 void render(const Context& context, const Render& p, Workspace& workspace) {
-  for_each_round(context, p, 0, workspace, [&](const Bins& bins, int first, int end, bool shared) {
-    for_each_tile(context, p, bins, first, end, shared,
-                  [&](const TileList& list, int) { paint_tile(p, bins.splats, list); });
-  });
+  for_each_round(
+      context, p, 0, p.radii, workspace, [&](const Bins& bins, int first, int end, bool shared) {
+        for_each_tile(context, p, bins, first, end, shared,
+                      [&](const TileList& list, int) { paint_tile(p, bins.splats, list); });
+      });
+}
+
+void variance(const Context& context, const Variance& p, Workspace& workspace) {
+  find_spreads(context, p);
+  for_each_round(
+      context, p, 0, nullptr, workspace, [&](const Bins& bins, int first, int end, bool shared) {
+        for_each_tile(context, p, bins, first, end, shared,
+                      [&](const TileList& list, int) { spread_tile(p, bins.splats, list); });
+      });
 }
 
 void moments(const Context& context, const Moments& p, Workspace& workspace) {
@@ -178,17 +188,15 @@ void moments(const Context& context, const Moments& p, Workspace& workspace) {
   parallel_for(context, divide_up(floats, piece), [&](int64_t i) {
     std::fill(p.sums + i * piece, p.sums + std::min(floats, (i + 1) * piece), 0.f);
   });
-  for_each_round(
-      context, p, p.stride, workspace, [&](const Bins& bins, int first, int end, bool shared) {
-        for_each_tile(
-            context, p, bins, first, end, shared, [&](const TileList& list, size_t start) {
-              sum_tile(p, bins.splats, list, shared ? bins.partials + start * p.stride : nullptr);
-            });
-        if (shared && p.stride == ShortLayout::kStride)
-          merge_partials<ShortLayout::kStride>(context, p, bins, first, end);
-        else if (shared)
-          merge_partials<FullLayout::kStride>(context, p, bins, first, end);
-      });
+  for_each_round(context, p, p.stride, nullptr, workspace,
+                 [&](const Bins& bins, int first, int end, bool shared) {
+                   for_each_tile(context, p, bins, first, end, shared,
+                                 [&](const TileList& list, size_t start) {
+                                   sum_tile(p, bins.splats, list,
+                                            shared ? bins.partials + start * p.stride : nullptr);
+                                 });
+                   if (shared) merge_partials(context, p, bins, first, end);
+                 });
 }
 
 }  // namespace poptimal::POPTIMAL_ISA

@@ -17,7 +17,7 @@ void survey_word(const Survey& p, int word) {
     for (int i = 0; i < kLanes; ++i) ids[i] = std::min(base + i, end - 1), lane[i] = i;
     Lanes raw[kGeometry];
     load_geometry(p.scene, ids, raw);
-    const Gaussian<Lanes> gaussian = activate(raw);
+    const Gaussian<Lanes> gaussian = activate(raw, p.scene.form);
     const Mask real = Lanes(lane) < float(end - base);
     for (int view = 0; view < p.count; ++view) {
       const Camera& camera = p.cameras[view];
@@ -38,13 +38,14 @@ Lanes pack_pair(Lanes low, Lanes high) {
   return (Floats)(to_integers(low) | (to_integers(high) & 0x7fff) << 16);
 }
 
-void project_lanes(const Batch& batch, int view, const int* ids, const int* slots, Splat* splats) {
+void project_lanes(const Batch& batch, int view, const int* ids, const int* slots, Splat* splats,
+                   int* radii) {
   Lanes raw[kGeometry], sh[3 * kMaxCoefficients];
   load_geometry(batch.scene, ids, raw);
   load_sh(batch.scene, ids, sh);
   const Camera& camera = batch.cameras[view];
-  const Projection<Lanes> p = project(activate(raw), camera, batch.settings);
-  const Shading<Lanes> shading = shade(p.ray, sh, batch.scene.coefficients);
+  const Projection<Lanes> p = project(activate(raw, batch.scene.form), camera, batch.settings);
+  const Shading<Lanes> shading = shade(p.ray, sh, batch.scene);
   Box<Lanes> box;
   bound(p, camera, batch.settings, box);
   const Lanes record[] = {p.shape.x,
@@ -61,6 +62,10 @@ void project_lanes(const Batch& batch, int view, const int* ids, const int* slot
                           p.depth};
   static_assert(sizeof record / sizeof(Lanes) == kSplatFloats);
   Rows(reinterpret_cast<float*>(splats), kSplatFloats, slots).store(kSplatFloats, record);
+  if (!radii) return;
+  const Integers radius = to_integers(radius_as_int(p));
+  for (int lane = 0; lane < kLanes; ++lane)
+    radii[size_t(batch.index[view]) * batch.scene.count + ids[lane]] = radius[lane];
 }
 
 }  // namespace
@@ -83,19 +88,15 @@ void survey(const Context& context, const Survey& p) {
   });
 }
 
-void project_splats(const Context& context, const Batch& batch, Splat* splats) {
+void project_splats(const Context& context, const Batch& batch, Splat* splats, int* radii) {
   parallel_for(context, divide_up(batch.scene.count, kChunk), [&](int chunk) {
     const int first = chunk * kChunk, end = std::min(first + kChunk, batch.scene.count);
     for (int view = 0; view < batch.count; ++view) {
-      int ids[kChunk], slots[kChunk], count = 0;
-      for_each_splat(batch, view, first, end, [&](int gaussian, int slot) {
-        ids[count] = gaussian;
-        slots[count++] = slot;
-      });
-      pad_ids(ids, count);
-      pad_ids(slots, count);
-      for (int i = 0; i < count; i += kLanes)
-        project_lanes(batch, view, ids + i, slots + i, splats);
+      for_each_vector(
+          batch, view, first, end, [](int, int) { return true; },
+          [&](const int* ids, const int* slots, int) {
+            project_lanes(batch, view, ids, slots, splats, radii);
+          });
     }
   });
 }

@@ -5,28 +5,24 @@
 namespace poptimal::POPTIMAL_ISA {
 namespace {
 
-template <Structure S>
+template <class Criterion>
 double score_chunk(const Score& p, int view, int first, int end) {
   double total = 0;
-  for_each_sighting(p, view, first, end, [&](const Sighting<Lanes>& s, const int* ids, int count) {
-    const Rows rows(p.prior, p.prior_stride, ids);
-    Lanes buffer[kMaxPriorRead];
-    const auto prior = [&](int offset, int length) -> const Lanes* {
-      rows.load(offset, length, buffer);
-      return buffer;
-    };
-    const Lanes change = view_change<S>(s, p.selection, p.change, prior);
-    for (int lane = 0; lane < count; ++lane) total += change.v[lane];
-  });
+  for_each_sighting(p, false, p.weights, view, first, end,
+                    [&](const Sighting<Lanes>& s, const int* ids, int count) {
+                      PriorRows prior(p, ids);
+                      const Lanes change = Criterion::change(s, p.selection, p.change, prior);
+                      for (int lane = 0; lane < count; ++lane)
+                        total += change.v[lane] * (p.weights ? double(p.weights[ids[lane]]) : 1.);
+                    });
   return total;
 }
 
 }  // namespace
 
 void score(const Context& context, const Score& p, Workspace& workspace) {
-  const auto chunk_score = p.structure == Structure::kDiagonal ? score_chunk<Structure::kDiagonal>
-                           : p.structure == Structure::kBlock2 ? score_chunk<Structure::kBlock2>
-                                                               : score_chunk<Structure::kBlock>;
+  const auto chunk_score = with_criterion(
+      p.structure, p.layout, [](auto criterion) { return &score_chunk<decltype(criterion)>; });
   const int chunks = divide_up(p.scene.count, kChunk), parts = std::min(chunks, kScoreParts);
   double* partials = workspace.take<double>(parts * p.count);
   parallel_for(context, parts, [&](int part) {
@@ -38,8 +34,9 @@ void score(const Context& context, const Score& p, Workspace& workspace) {
     }
   });
   for (int view = 0; view < p.count; ++view) {
-    p.changes[view] = 0;
-    for (int part = 0; part < parts; ++part) p.changes[view] += partials[part * p.count + view];
+    double total = 0;
+    for (int part = 0; part < parts; ++part) total += partials[part * p.count + view];
+    p.changes[p.index[view]] = total;
   }
 }
 

@@ -3,16 +3,21 @@
 
 namespace poptimal::POPTIMAL_ISA {
 
-void load_sighting(const Moments& p, int view, const int* ids, const int* slots,
-                   Sighting<Lanes>& s) {
+void load_jacobian(const Batch& batch, int view, const int* ids, Jacobian<Lanes>& b) {
   Lanes raw[kGeometry], sh[3 * kMaxCoefficients];
-  load_geometry(p.scene, ids, raw);
-  load_sh(p.scene, ids, sh);
-  const int count = std::min(p.stride, FullLayout::kSums);
-  Rows(p.sums, p.stride, slots).load(0, count, s.sums);
-  std::fill(s.sums + count, s.sums + FullLayout::kSums, Lanes(0.f));
-  const Camera camera = p.cameras[view];
-  differentiate(raw, sh, p.scene.coefficients, camera, p.settings, s.b);
+  load_geometry(batch.scene, ids, raw);
+  load_sh(batch.scene, ids, sh);
+  const Camera camera = batch.cameras[view];
+  differentiate(raw, sh, batch.scene, camera, batch.settings, b);
+}
+
+void load_sums(const Lifting& p, bool gradient, const int* slots, Sighting<Lanes>& s) {
+  const Rows rows(p.sums, p.stride, slots);
+  if (gradient) return rows.load(first_gradient_sum(p.layout), kGradientSums, s.sums);
+  const int count = std::min(p.stride, s.kSums);
+  rows.load(0, count, s.sums);
+  std::fill(s.sums + count, s.sums + s.kSums, Lanes(0.f));
+  s.interpret(p.layout, p.settings);
 }
 
 }  // namespace poptimal::POPTIMAL_ISA

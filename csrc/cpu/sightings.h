@@ -6,27 +6,39 @@
 namespace poptimal::POPTIMAL_ISA {
 
 // sightings.cpp
-void load_sighting(const Moments& p, int view, const int* ids, const int* slots,
-                   Sighting<Lanes>& s);
+void load_jacobian(const Batch& batch, int view, const int* ids, Jacobian<Lanes>& b);
+void load_sums(const Lifting& p, bool gradient, const int* slots, Sighting<Lanes>& s);
 
-// Calls visit(sighting, ids, count) for the Gaussians in [first, end) that the view blends, at most
-// kChunk. The lanes from `count` on repeat the last Gaussian.
+// Calls visit(sighting, ids, count) for the Gaussians in [first, end) that the view blends, less
+// those with a weight of 0 if there are `weights`.
 template <class Visit>
-POPTIMAL_INLINE void for_each_sighting(const Moments& p, int view, int first, int end,
-                                       Visit visit) {
-  int ids[kChunk], slots[kChunk], count = 0;
-  for_each_splat(p, view, first, end, [&](int gaussian, int slot) {
-    ids[count] = gaussian;
-    slots[count] = slot;
-    count += p.sums[size_t(slot) * p.stride] > 0.f;
+POPTIMAL_INLINE void for_each_sighting(const Lifting& p, bool gradient, const float* weights,
+                                       int view, int first, int end, Visit visit) {
+  const auto blended = [&](int gaussian, int slot) {
+    return (!weights || weights[gaussian] > 0.f) && p.sums[size_t(slot) * p.stride] > 0.f;
+  };
+  for_each_vector(p, view, first, end, blended, [&](const int* ids, const int* slots, int count) {
+    Sighting<Lanes> sighting;
+    load_jacobian(p, view, ids, sighting.b);
+    load_sums(p, gradient, slots, sighting);
+    visit(sighting, ids, count);
   });
-  pad_ids(ids, count);
-  pad_ids(slots, count);
-  Sighting<Lanes> sighting;
-  for (int i = 0; i < count; i += kLanes) {
-    load_sighting(p, view, ids + i, slots + i, sighting);
-    visit(sighting, ids + i, std::min(kLanes, count - i));
-  }
 }
+
+// The `prior` of math/prior.h, for a vector of Gaussians.
+class PriorRows {
+ public:
+  PriorRows(const History& history, const int* ids)
+      : rows_(history.prior, history.prior_stride, ids) {}
+
+  const Lanes* operator()(int offset, int count) {
+    rows_.load(offset, count, buffer_);
+    return buffer_;
+  }
+
+ private:
+  Rows<const float> rows_;
+  Lanes buffer_[kMaxPriorRead];
+};
 
 }  // namespace poptimal::POPTIMAL_ISA

@@ -24,8 +24,10 @@ void parallel_for(const Context& context, int64_t count, Task task) {
   {
     [[maybe_unused]] const FlushDenormals flush;
 #pragma omp for schedule(dynamic) nowait
-    for (int64_t i = 0; i < count; ++i) task(i);
+    for (int64_t i = 0; i < count; ++i)
+      if (!context.watch->should_stop()) task(i);
   }
+  if (context.watch->should_stop()) throw Stopped{};
 }
 
 POPTIMAL_INLINE void load_geometry(const Scene& scene, const int* ids, Lanes* raw) {
@@ -39,18 +41,27 @@ POPTIMAL_INLINE void load_sh(const Scene& scene, const int* ids, Lanes* sh) {
   Rows(scene.sh, 3 * scene.coefficients, ids).load(0, 3 * scene.coefficients, sh);
 }
 
-// Calls visit(gaussian, slot) for the view's splats among the Gaussians [first, end). `first` is a
-// multiple of kWordBits.
-template <class Visit>
-POPTIMAL_INLINE void for_each_splat(const Batch& batch, int view, int first, int end, Visit visit) {
+// Packs the view's splats among at most kChunk Gaussians [first, end) into vectors, if
+// wanted(gaussian, slot), and calls visit(ids, slots, count) for each vector. The lanes from
+// `count` on repeat the last splat. `first` is a multiple of kWordBits.
+template <class Wanted, class Visit>
+POPTIMAL_INLINE void for_each_vector(const Batch& batch, int view, int first, int end,
+                                     Wanted wanted, Visit visit) {
   const Word* words = batch.words_of(view);
+  int ids[kChunk], slots[kChunk], count = 0;
   int slot = batch.first_slot[view] + words[first / kWordBits].splats_before;
   for (int base = first; base < end; base += kWordBits) {
-    for (uint32_t bits = words[base / kWordBits].visible; bits; bits &= bits - 1) {
+    for (uint32_t bits = words[base / kWordBits].visible; bits; bits &= bits - 1, ++slot) {
       const int gaussian = base + __builtin_ctz(bits);
-      if (gaussian < end) visit(gaussian, slot++);
+      if (gaussian >= end) break;
+      ids[count] = gaussian;
+      slots[count] = slot;
+      count += wanted(gaussian, slot);
     }
   }
+  pad_ids(ids, count);
+  pad_ids(slots, count);
+  for (int i = 0; i < count; i += kLanes) visit(ids + i, slots + i, std::min(kLanes, count - i));
 }
 
 // An entry of a tile's list, by its index in that list.
@@ -75,21 +86,27 @@ struct TileList {
 
 // project.cpp
 void survey(const Context& context, const Survey& p);
-void project_splats(const Context& context, const Batch& batch, Splat* splats);
+void project_splats(const Context& context, const Batch& batch, Splat* splats, int* radii);
 
 // sort.cpp: fills list.order, nearest first and ties by index.
 void sort_by_depth(const TileList& list, const Splat* splats);
 
-// blend.cpp
+// render.cpp
 void paint_tile(const Render& p, const Splat* splats, const TileList& list);
-// With `partials`, an entry's sums are stored in the row of its index, and its slot is replaced by
-// ~slot to say so. Otherwise they are added to the splat's.
+
+// moments.cpp. With `partials`, an entry's sums are stored in the row of its index, and its slot is
+// replaced by ~slot to say so. Otherwise they are added to the splat's.
 void sum_tile(const Moments& p, const Splat* splats, const TileList& list, float* partials);
+
+// variance.cpp
+void find_spreads(const Context& context, const Variance& p);
+void spread_tile(const Variance& p, const Splat* splats, const TileList& list);
 
 // bin.cpp
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
 void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
+void variance(const Context& context, const Variance& p, Workspace& workspace);
 
 // accumulate.cpp and score.cpp
 void accumulate(const Context& context, const Accumulate& p);

@@ -1,8 +1,7 @@
-// Adds a batch to a Hessian. A block owns a few Gaussians in all of the batch's views. No atomics.
-//   1. A thread owns a (Gaussian, view), and leaves its diagonal or its root in shared memory.
-//   2. A thread owns an entry of the Hessian and sums it over the views, so its writes coalesce.
-#include <type_traits>
-
+// Adds a batch to a Hessian or a gradient. A block owns a few Gaussians in all of the batch's
+// views. No atomics.
+//   1. A thread owns a (Gaussian, view), and leaves its vector or its root in shared memory.
+//   2. A thread owns a stored entry and sums it over the views, so its writes coalesce.
 #include "cuda/sightings.cuh"
 
 namespace poptimal::cuda {
@@ -10,90 +9,113 @@ namespace {
 
 constexpr int kThreads = 128;
 
-// How a block divides its shared memory: a row of floats for each (Gaussian, view), then a flag
-// for each. A root is four times the size of a diagonal, so fewer fit.
-template <bool Diagonal>
-struct Staging {
-  static constexpr int kItems = Diagonal ? kThreads : kWarp;
-  int gaussians, stride;
+// A diagonal or a gradient.
+template <bool Gradient>
+struct VectorLift {
+  using Value = float;
+  static constexpr bool kGradient = Gradient;
+  static constexpr int kItems = kThreads;
 
-  POPTIMAL_INLINE explicit Staging(const Accumulate& p)
-      : gaussians(kItems / p.count),
-        stride((Diagonal ? p.selection.size
-                         : FlatRoot{p.selection.size, p.selection.geometry}.length()) |
-               1) {}
-  size_t bytes() const { return sizeof(float) * kItems * (stride + 1); }
+  POPTIMAL_INLINE static int length(const Accumulate& p) { return p.selection.size; }
+  __device__ __forceinline__ static void stage(const Accumulate& p, int view, int n,
+                                               const Sighting<float>& s, float* out) {
+    float centre[2];
+    lift_vector<Gradient>(s, p.selection, centre,
+                          [&](int place, float entry) { out[place] = entry; });
+    if (!p.centres) return;
+    float* to = p.centres + (size_t(p.index[view]) * p.scene.count + n) * 2;
+    to[0] = centre[0];
+    to[1] = centre[1];
+  }
+
+  int entry;
+  __device__ __forceinline__ VectorLift(const Accumulate&, int entry) : entry(entry) {}
+  __device__ __forceinline__ float read(const float* staged) const { return staged[entry]; }
 };
 
-// The row and the column of a stored entry, with column <= row.
-__device__ __forceinline__ void locate(Structure structure, int size, int entry, int& row,
-                                       int& column) {
-  if (structure == Structure::kBlock2) {
-    column = entry < size ? entry : 2 * (entry - size);
-    row = entry < size ? entry : column + 1;
-  } else {
-    row = int(0.5f * (square_root(8.f * entry + 2.f) - 1.f));
-    column = entry - row * (row + 1) / 2;
+template <int Rows>
+struct BlockLift {
+  using Value = double;
+  static constexpr bool kGradient = false;
+  static constexpr int kItems = kWarp;  // a root is four times the size of a vector
+
+  POPTIMAL_INLINE static FlatRoot<Rows> flat(const Accumulate& p) {
+    return {p.selection.size, p.selection.geometry};
   }
+  POPTIMAL_INLINE static int length(const Accumulate& p) { return flat(p).length(); }
+  __device__ __forceinline__ static void stage(const Accumulate& p, int, int,
+                                               const Sighting<float>& s, float* out) {
+    flat(p).fill(s, p.selection, out);
+  }
+
+  FlatRoot<Rows> root;
+  int row, column;
+  __device__ __forceinline__ BlockLift(const Accumulate& p, int entry) : root(flat(p)) {
+    if (p.structure == Structure::kBlock2) {
+      column = entry < root.size ? entry : 2 * (entry - root.size);
+      row = entry < root.size ? entry : column + 1;
+    } else {
+      row = int(0.5f * (square_root(8.f * entry + 2.f) - 1.f));
+      column = entry - row * (row + 1) / 2;
+    }
+  }
+  __device__ __forceinline__ double read(const float* staged) const {
+    return root.entry(staged, row, column);
+  }
+};
+
+// Shared memory has a row for each (Gaussian, view), of odd length so that no banks conflict. Its
+// first float says whether the view blends the Gaussian.
+template <class Lift>
+POPTIMAL_INLINE int row_length(const Accumulate& p) {
+  return (Lift::length(p) + 1) | 1;
 }
 
-template <bool Diagonal>
+template <class Lift>
 __global__ void __launch_bounds__(kThreads) accumulate_kernel(Accumulate p) {
-  const Staging<Diagonal> staging(p);
-  float* staged = shared_memory<float>();
-  float* blended = staged + staging.kItems * staging.stride;
-  const int item = threadIdx.x, first = blockIdx.x * staging.gaussians;
-  const int gaussians = min(staging.gaussians, p.rows - first);
+  float* rows = shared_memory<float>();
+  const int item = threadIdx.x, stride = row_length<Lift>(p);
+  const int most = Lift::kItems / p.count, first = blockIdx.x * most,
+            gaussians = min(most, p.rows - first);
   if (item < gaussians * p.count) {
-    float* out = staged + item * staging.stride;
+    const int view = item % p.count, n = p.first + first + item / p.count;
     Sighting<float> s;
-    const bool seen = load_sighting(p, item % p.count, p.first + first + item / p.count, s);
-    blended[item] = seen;
-    if (seen) {
-      if constexpr (Diagonal)
-        for_each_diagonal(s, p.selection, [&](int place, float entry) { out[place] = entry; });
-      else
-        flatten_root(s, p.selection, out);
-    }
+    const bool blended = load_sighting<Lift::kGradient>(p, view, n, s);
+    rows[item * stride] = blended;
+    if (blended) Lift::stage(p, view, n, s, rows + item * stride + 1);
   }
   __syncthreads();
 
-  using Value = std::conditional_t<Diagonal, float, double>;
-  const int width = hessian_width(p.structure, p.selection.size);
-  const FlatRoot root{p.selection.size, p.selection.geometry};
-  Value* hessian = static_cast<Value*>(p.hessian) + size_t(first) * width;
+  const int width = stored_width(p.structure, p.selection.size);
+  auto* values = static_cast<typename Lift::Value*>(p.values) + size_t(first) * width;
   for (int i = threadIdx.x; i < gaussians * width; i += kThreads) {
-    const int gaussian = i / width, entry = i % width;
-    int row = 0, column = 0;
-    if (!Diagonal) locate(p.structure, root.size, entry, row, column);
-    Value sum = 0;
-    for (int at = gaussian * p.count; at < (gaussian + 1) * p.count; ++at) {
-      if (blended[at] == 0.f) continue;
-      const float* values = staged + at * staging.stride;
-      if constexpr (Diagonal)
-        sum += values[entry];
-      else
-        sum += root.entry(values, row, column);
-    }
-    if (sum != 0) hessian[i] += sum;
+    const Lift entry(p, i % width);
+    const float* row = rows + i / width * p.count * stride;
+    typename Lift::Value sum = 0;
+    for (int view = 0; view < p.count; ++view, row += stride)
+      if (row[0] != 0.f) sum += entry.read(row + 1);
+    if (sum != 0) values[i] += sum;
   }
 }
 
-template <bool Diagonal>
+template <class Lift>
 void launch_accumulate(const Context& context, const Accumulate& p) {
-  const Staging<Diagonal> staging(p);
-  launch(context, accumulate_kernel<Diagonal>, divide_up(p.rows, staging.gaussians), kThreads,
-         staging.bytes(), p);
+  launch(context, accumulate_kernel<Lift>, divide_up(p.rows, Lift::kItems / p.count), kThreads,
+         sizeof(float) * Lift::kItems * row_length<Lift>(p), p);
 }
 
 }  // namespace
 
 void accumulate(const Context& context, const Accumulate& p) {
   const OnDevice device(context);
-  if (p.structure == Structure::kDiagonal)
-    launch_accumulate<true>(context, p);
+  if (p.structure == Structure::kGradient)
+    launch_accumulate<VectorLift<true>>(context, p);
+  else if (p.structure == Structure::kDiagonal)
+    launch_accumulate<VectorLift<false>>(context, p);
+  else if (p.layout == Sums::kDepth)
+    launch_accumulate<BlockLift<kRows + 1>>(context, p);
   else
-    launch_accumulate<false>(context, p);
+    launch_accumulate<BlockLift<kRows>>(context, p);
 }
 
 }  // namespace poptimal::cuda

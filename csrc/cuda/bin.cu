@@ -24,8 +24,10 @@ struct Bins {
   int* starts;  // [tiles + 1]
   size_t scratch_bytes;
   char* scratch;
+  float* partials = nullptr;
+  int* first_entries = nullptr;
 
-  Bins(const Extent& extent, Workspace& space)
+  Bins(const Context& context, const Extent& extent, int stride, Workspace& space)
       : extent(extent),
         tiles(extent.views * Tile::per_view(extent)),
         splats(space.take<Splat>(extent.splats)),
@@ -35,7 +37,11 @@ struct Bins {
         starts(space.take<int>(tiles + 1)),
         scratch_bytes(
             std::max(sort_scratch_bytes(extent.splats), sort_scratch_bytes(extent.entries))),
-        scratch(space.take<char>(scratch_bytes)) {}
+        scratch(space.take<char>(scratch_bytes)) {
+    if (!context.ordered || !stride) return;
+    partials = space.take<float>(extent.entries * stride);
+    first_entries = space.take<int>(extent.splats);
+  }
 };
 
 // The first i in [0, count) for which above(i) holds, or count.
@@ -58,8 +64,7 @@ __device__ __forceinline__ int first_above(int count, Above above) {
 __global__ void __launch_bounds__(kThreads) count_kernel(Bins p) {
   const int rank = blockIdx.x * kThreads + threadIdx.x;
   if (rank >= p.extent.splats) return;
-  const Box<int> box = Tile::tiles_under(p.splats[p.by_depth.values[rank]].box);
-  p.ends[rank] = (box.right - box.left + 1) * (box.bottom - box.top + 1);
+  p.ends[rank] = count_entries(p.splats[p.by_depth.values[rank]]);
 }
 
 struct Emit : Bins {
@@ -90,6 +95,7 @@ __global__ void __launch_bounds__(kThreads) emit_kernel(Emit p) {
   const uint32_t tile = view * Tile::per_view(p.extent) + y * Tile::across(p.extent) + x;
   p.by_tile.keys[entry] = tile << kCellBits | cells;
   p.by_tile.values[entry] = slot;
+  if (p.first_entries && index == 0) p.first_entries[slot] = entry;
 }
 
 // A thread owns a tile.
@@ -102,20 +108,21 @@ __global__ void __launch_bounds__(kThreads) start_kernel(Bins p) {
 
 }  // namespace
 
-size_t workspace_bytes(const Context& context, const Extent& extent, int, size_t) {
+size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t) {
   if (extent.entries > kMaxCount || int64_t(extent.views) * Tile::per_view(extent) > kMaxTiles)
     return kTooLarge;
   const OnDevice device(context);
   Workspace sizing;
-  Bins(extent, sizing);
+  Bins(context, extent, stride, sizing);
   return sizing.used();
 }
 
-TileLists bin(const Context& context, const Batch& batch, Workspace& workspace) {
-  Bins bins(batch.extent, workspace);
+TileLists bin(const Context& context, const Batch& batch, int stride, int* radii,
+              Workspace& workspace) {
+  Bins bins(context, batch.extent, stride, workspace);
   const int splats = batch.extent.splats, entries = batch.extent.entries;
   if (splats > 0) {
-    project_splats(context, batch, bins.splats, bins.by_depth);
+    project_splats(context, batch, bins.splats, bins.by_depth, radii);
     sort_pairs(context, bins.by_depth, splats, 0, 31, bins.scratch, bins.scratch_bytes);
     launch(context, count_kernel, divide_up(splats, kThreads), kThreads, 0, bins);
     inclusive_sum(context, bins.ends, splats, bins.scratch, bins.scratch_bytes);
@@ -128,7 +135,8 @@ TileLists bin(const Context& context, const Batch& batch, Workspace& workspace) 
                bins.scratch_bytes);
   }
   launch(context, start_kernel, bins.tiles / kThreads + 1, kThreads, 0, bins);
-  return {bins.splats, bins.by_tile.keys, bins.by_tile.values, bins.starts};
+  return {bins.splats, bins.by_tile.keys, bins.by_tile.values,
+          bins.starts, bins.partials,     bins.first_entries};
 }
 
 }  // namespace poptimal::cuda

@@ -2,6 +2,8 @@
 // a pixel. The warp keeps only the entries whose key has its cell's bit.
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/stages.cuh"
 
 namespace poptimal::cuda {
@@ -13,8 +15,7 @@ struct alignas(16) Staged {
   float colour[3], depth;
 };
 
-__device__ __forceinline__ Staged stage(const Splat* splats, int position, int slot) {
-  const Splat splat = splats[slot];
+__device__ __forceinline__ Staged stage(const Splat& splat, int position, int slot) {
   return {splat.shape,
           position,
           slot,
@@ -28,6 +29,7 @@ inline dim3 cell_grid(const Batch& batch) {
 }
 
 struct Cell {
+  int index;      // in the images
   int left, top;  // of the cell
   int x, y;       // of the lane's pixel
   bool inside;
@@ -36,8 +38,9 @@ struct Cell {
   const int* slots;
   int length;
 
-  __device__ __forceinline__ Cell(const Batch& batch, const TileLists& lists) {
-    const int tile = blockIdx.x / Tile::kCells, cell = blockIdx.x % Tile::kCells;
+  __device__ __forceinline__ Cell(const Batch& batch, const TileLists& lists, int number)
+      : index(batch.index[blockIdx.y]) {
+    const int tile = number / Tile::kCells, cell = number % Tile::kCells;
     const int across = Tile::across(batch.extent);
     left = tile % across * Tile::kWidth + cell % Tile::kColumns * Tile::kCellWidth;
     top = tile / across * Tile::kHeight + cell / Tile::kColumns * Tile::kCellHeight;
@@ -66,8 +69,16 @@ struct Cell {
     return entry.key & bit ? entry.slot : -1;
   }
 
+  __device__ __forceinline__ Whitened<float> offset(const Shape<float>& shape) const {
+    return whiten(shape, x + 0.5f, y + 0.5f);
+  }
   __device__ __forceinline__ float power(const Shape<float>& shape) const {
-    return log2_alpha(shape, whiten(shape, x + 0.5f, y + 0.5f));
+    return log2_alpha(shape, offset(shape));
+  }
+  // 0 outside the image, and `missing` without one.
+  __device__ __forceinline__ float read(const Image<float>& image, int channel,
+                                        float missing) const {
+    return !inside ? 0.f : image.data ? image.at(index, y, x, channel) : missing;
   }
 };
 
@@ -82,12 +93,13 @@ struct Ranking {
   }
 };
 
-// Blends front to back until every pixel has stopped. With a `paint` it blends colour and depth;
-// without one it reads neither. `staged` is shared memory for kWarp splats.
-template <bool Painting>
+// Blends front to back until every pixel has stopped, calling paint(weight, splat, pixel) for each
+// visit. With nullptr for that, it reads no colour. `staged` is shared memory for kWarp splats.
+template <class Painter>
 __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Splat* splats,
                                                      const Settings& settings, Staged* staged,
-                                                     Paint<float>* paint) {
+                                                     Painter paint) {
+  constexpr bool kPainting = !std::is_null_pointer_v<Painter>;
   Pixel<float, int> pixel{1.f, cell.inside ? kNeverStopped : 0};
   Cell::Entry next = cell.fetch(threadIdx.x);
   for (int base = 0; base < cell.length; base += kWarp) {
@@ -95,8 +107,8 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
     next = cell.fetch(position + kWarp);
     const Ranking ranking(slot);
     if (slot >= 0) {
-      const Staged splat = stage(splats, position, slot);
-      if constexpr (Painting) {
+      const Staged splat = stage(splats[slot], position, slot);
+      if constexpr (kPainting) {
         staged[ranking.rank] = splat;
       } else {
         staged[ranking.rank].shape = splat.shape;
@@ -107,12 +119,61 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
     for (int i = 0; i < ranking.count; ++i) {
       const Staged& splat = staged[i];
       const float weight = blend_forward(cell.power(splat.shape), splat.position, settings, pixel);
-      if constexpr (Painting) paint->add(weight, splat.colour, splat.depth);
+      if constexpr (kPainting) paint(weight, splat, pixel);
     }
     __syncwarp();
     if (!__ballot_sync(kAllLanes, pixel.stop == kNeverStopped)) break;
   }
   return pixel;
+}
+
+constexpr int kGroup = 16;
+
+// The shared memory of the pass from the back.
+struct Backlog {
+  struct alignas(8) Entry {
+    int position, slot;
+  };
+  static constexpr int kLength = 64;  // holds a scan of 32 entries on top of an unfinished group
+
+  Staged group[kGroup];
+  Entry queue[kLength];
+};
+
+// Goes back over what `forward` blended, and calls work() with each kGroup splats in backlog.group.
+// Their `slot` is target(splat, slot). The last group is padded with splats that no pixel blends.
+template <class Target, class Work>
+__device__ __forceinline__ void backward(const Cell& cell, const Splat* splats, int stop,
+                                         Backlog& backlog, Target target, Work work) {
+  const int lane = threadIdx.x;
+  int unread = min(stop, cell.length);
+  for (int step = kWarp / 2; step; step /= 2)
+    unread = max(unread, __shfl_xor_sync(kAllLanes, unread, step));
+  Cell::Entry next = cell.fetch(unread - 1 - lane);
+  unsigned head = 0;
+  for (int queued = 0;; queued -= kGroup, head += kGroup) {
+    for (; queued < kGroup && unread > 0; unread -= kWarp) {
+      const int slot = cell.slot_of(next), position = unread - 1 - lane;
+      next = cell.fetch(position - kWarp);
+      const Ranking ranking(slot);
+      if (slot >= 0)
+        backlog.queue[(head + queued + ranking.rank) % Backlog::kLength] = {position, slot};
+      queued += ranking.count;
+    }
+    if (queued <= 0) return;
+    __syncwarp();
+    if (lane < kGroup) {
+      Staged staged{{}, kNeverStopped, -1, {}, 0.f};
+      if (lane < queued) {
+        const Backlog::Entry entry = backlog.queue[(head + lane) % Backlog::kLength];
+        const Splat splat = splats[entry.slot];
+        staged = stage(splat, entry.position, target(splat, entry.slot));
+      }
+      backlog.group[lane] = staged;
+    }
+    __syncwarp();
+    work();
+  }
 }
 
 }  // namespace poptimal::cuda

@@ -9,32 +9,33 @@
 //
 // Atomics: one for each four sums of a (cell, splat) from sm_90 on, one for each sum before, and
 // none for a pixel.
+//
+// For ordered sums, each of a tile's cells gets its own launch and adds to a row for the entry. No
+// two warps then meet, and a last kernel adds up each splat's rows in order.
 #include "cuda/cell.cuh"
 
 namespace poptimal::cuda {
 namespace {
 
-constexpr int kGroup = 16;
 constexpr int kHalves = kWarp / kGroup, kHalfRows = Tile::kCellHeight / kHalves;
-constexpr int kQueue = 64;  // holds a scan of 32 entries on top of an unfinished group
+constexpr int kMergeThreads = 256;
 
-// Shared memory lets 20 warps share an SM of sm_90. Older chips hold too few to be short of
-// registers.
+// Shared memory lets 20 warps share an SM of sm_90, which leaves each thread 96 registers. Layouts
+// with more sums need more of both, and older chips hold too few warps to be short of registers.
+template <class L>
+constexpr int kWarpsPerSm =
 #if __CUDA_ARCH__ >= 900
-constexpr int kWarpsPerSm = 20;
+    L::kSums <= FullLayout::kSums ? 20 : 16;
 #else
-constexpr int kWarpsPerSm = 8;
+    8;
 #endif
-
-struct alignas(16) SharedPair : Pair<float> {};
-
-struct alignas(8) Queued {
-  int position, slot;
-};
 
 template <class L>
 struct CellMemory {
-  // An odd number of quads in a row keeps 16-byte accesses free of bank conflicts.
+  using Terms = Pair<float, L::kChannels>;
+  struct alignas(sizeof(Terms) & -sizeof(Terms)) SharedPair : Terms {};
+  struct alignas(16) SharedUpstream : Upstream<float> {};
+  // Rows of odd length keep accesses free of bank conflicts.
   static constexpr int kQuads = divide_up(L::kSums, 4), kRowQuads = kQuads | 1;
 
   union {
@@ -43,19 +44,20 @@ struct CellMemory {
     Floats<4> quads[kWarp][kRowQuads];
     Floats<kAtomicWidth> pieces[kWarp][4 * kRowQuads / kAtomicWidth];
   };
-  Staged group[kGroup];
-  Queued queue[kQueue];
+  Backlog backlog;
+  SharedUpstream upstream[L::kUpstream ? kWarp : 1];
 };
 
 struct MomentCells : Moments {
   TileLists lists;
+  int only_cell;  // of each tile, for ordered sums; otherwise -1
 };
 
 template <class L>
 __device__ __forceinline__ void sum_half(const Cell& cell, const CellMemory<L>& memory,
                                          float* sums) {
   const int splat = threadIdx.x % kGroup, half = threadIdx.x / kGroup;
-  const Shape<float> shape = memory.group[splat].shape;
+  const Shape<float> shape = memory.backlog.group[splat].shape;
   POPTIMAL_UNROLL
   for (int i = 0; i < kHalfRows; ++i) {
     const int row = half * kHalfRows + i;
@@ -63,8 +65,12 @@ __device__ __forceinline__ void sum_half(const Cell& cell, const CellMemory<L>& 
     RowSums<L, float> row_sums;
     POPTIMAL_UNROLL
     for (int x = 0; x < Tile::kCellWidth; ++x) {
-      const SharedPair pair = memory.pairs[splat][row * Tile::kCellWidth + x];
-      row_sums.add(pair, x ? fused(shape.xx, float(x), z.z1) : z.z1, x == 0);
+      const int pixel = row * Tile::kCellWidth + x;
+      const auto pair = memory.pairs[splat][pixel];
+      const auto upstream = memory.upstream[L::kUpstream ? pixel : 0];
+      float weights[L::kWeights];
+      L::weigh(pair, upstream, weights);
+      row_sums.add(weights, x ? fused(shape.xx, float(x), z.z1) : z.z1, x == 0);
     }
     row_sums.fold(z.z2, i == 0, sums);
   }
@@ -92,80 +98,113 @@ __device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, 
     const Floats<kAtomicWidth> lower = memory.pieces[splat + kGroup][piece];
     POPTIMAL_UNROLL
     for (int i = 0; i < kAtomicWidth; ++i) total.v[i] += lower.v[i];
-    add_atomically(slots + size_t(memory.group[splat].slot) * L::kStride + piece * kAtomicWidth,
-                   total.v);
+    add_atomically(
+        slots + size_t(memory.backlog.group[splat].slot) * L::kStride + piece * kAtomicWidth,
+        total.v);
   }
 }
 
 template <class L>
-__global__ void __launch_bounds__(kWarp, kWarpsPerSm) moments_kernel(MomentCells p) {
+__device__ __forceinline__ Pixel<float, int> first_pass(const MomentCells& p, const Cell& cell,
+                                                        CellMemory<L>& memory,
+                                                        Backdrop<L, float>& backdrop) {
+  Paint<float> paint;
+  Pixel<float, int> pixel;
+  if constexpr (L::kPaints) {
+    pixel = forward(cell, p.lists.splats, p.settings, memory.first_pass,
+                    [&](float weight, const Staged& splat, const Pixel<float, int>&) {
+                      paint.add(weight, splat.colour, splat.depth);
+                    });
+    paint.finish(pixel.transmittance, p.settings);
+  } else {
+    pixel = forward(cell, p.lists.splats, p.settings, memory.first_pass, nullptr);
+  }
+  const float root_weight = square_root(cell.read(p.weights, 0, 1.f));
+  if constexpr (L::kUpstream) {
+    POPTIMAL_UNROLL
+    for (int c = 0; c < 3; ++c) backdrop.upstream.colour[c] = cell.read(p.colour, c, 0.f);
+    backdrop.upstream.depth = cell.read(p.depth, 0, 0.f);
+    backdrop.cover = cell.read(p.alpha, 0, 0.f);
+    if constexpr (L::kPaints) {
+      static_assert(Tile::kCellWidth == kLossWidth && Tile::kCellHeight == kLossHeight);
+      const float loss = warp_sum(backdrop.compare(paint, root_weight));
+      if (threadIdx.x == 0 && cell.inside)
+        p.losses.at(cell.index, cell.top / kLossHeight, cell.left / kLossWidth) = loss;
+    }
+    memory.upstream[threadIdx.x] = {backdrop.upstream};
+  }
+  backdrop.start(root_weight, p.settings, pixel);
+  return pixel;
+}
+
+template <class L>
+__global__ void __launch_bounds__(kWarp, kWarpsPerSm<L>) moments_kernel(MomentCells p) {
   CellMemory<L>& memory = *shared_memory<CellMemory<L>>();
-  const int lane = threadIdx.x;
-  const Cell cell(p, p.lists);
-  if (cell.length == 0) return;
-  Pixel<float, int> pixel =
-      forward<false>(cell, p.lists.splats, p.settings, memory.first_pass, nullptr);
+  const bool ordered = p.only_cell >= 0;
+  const Cell cell(p, p.lists, ordered ? blockIdx.x * Tile::kCells + p.only_cell : blockIdx.x);
+  if (cell.length == 0 && !L::kPaints) return;
+  Backdrop<L, float> backdrop{};
+  Pixel<float, int> pixel = first_pass(p, cell, memory, backdrop);
 
-  int unread = min(pixel.stop, cell.length);
-  for (int step = kWarp / 2; step; step /= 2)
-    unread = max(unread, __shfl_xor_sync(kAllLanes, unread, step));
-  Cell::Entry next = cell.fetch(unread - 1 - lane);
-  unsigned head = 0;
-  int queued = 0;
-  float behind[3] = {p.settings.background[0], p.settings.background[1], p.settings.background[2]};
-  while (true) {
-    for (; queued < kGroup && unread > 0; unread -= kWarp) {
-      const int slot = cell.slot_of(next), position = unread - 1 - lane;
-      next = cell.fetch(position - kWarp);
-      const Ranking ranking(slot);
-      if (slot >= 0) memory.queue[(head + queued + ranking.rank) % kQueue] = {position, slot};
-      queued += ranking.count;
-    }
-    if (queued <= 0) return;
-    __syncwarp();
-    if (lane < kGroup) {
-      Staged splat{{}, kNeverStopped, 0, {}, 0.f};  // padding, which no pixel blends
-      if (lane < queued) {
-        const Queued entry = memory.queue[(head + lane) % kQueue];
-        splat = stage(p.lists.splats, entry.position, entry.slot);
-      }
-      memory.group[lane] = splat;
-    }
-    head += kGroup;
-    queued -= kGroup;
-    __syncwarp();
-
+  const auto target = [&](const Splat& splat, int slot) {
+    if (!ordered) return slot;
+    const Box<int> box = Tile::tiles_under(splat.box);
+    const int x = cell.left / Tile::kWidth - box.left, y = cell.top / Tile::kHeight - box.top;
+    return p.lists.first_entries[slot] + y * (box.right - box.left + 1) + x;
+  };
+  backward(cell, p.lists.splats, pixel.stop, memory.backlog, target, [&] {
     POPTIMAL_UNROLL
     for (int i = 0; i < kGroup; ++i) {
-      const Staged splat = memory.group[i];
-      memory.pairs[i][lane] = {blend_backward(cell.power(splat.shape), splat.position, splat.colour,
-                                              p.settings, pixel, behind)};
+      const Staged splat = memory.backlog.group[i];
+      memory.pairs[i][threadIdx.x] = {backdrop.unblend(
+          cell.power(splat.shape), splat.position, splat.colour, splat.depth, p.settings, pixel)};
     }
     __syncwarp();
     float sums[L::kSums];
     sum_half(cell, memory, sums);
-    flush(memory, sums, p.sums);
+    flush(memory, sums, ordered ? p.lists.partials : p.sums);
+  });
+}
+
+// A thread owns four sums of a splat.
+__global__ void __launch_bounds__(kMergeThreads) merge_kernel(MomentCells p) {
+  const int quads = p.stride / 4;
+  const int64_t item = int64_t(blockIdx.x) * kMergeThreads + threadIdx.x, slot = item / quads;
+  if (slot >= p.extent.splats) return;
+  const auto* rows = reinterpret_cast<const Floats<4>*>(p.lists.partials) +
+                     int64_t(p.lists.first_entries[slot]) * quads + item % quads;
+  Floats<4> total{};
+  for (int left = count_entries(p.lists.splats[slot]); left; --left, rows += quads) {
+    const Floats<4> row = *rows;
+    POPTIMAL_UNROLL
+    for (int i = 0; i < 4; ++i) total.v[i] += row.v[i];
   }
+  reinterpret_cast<Floats<4>*>(p.sums)[item] = total;
 }
 
 template <class L>
-void launch_moments(const Context& context, const MomentCells& p) {
+void launch_moments(const Context& context, MomentCells p) {
   check(cudaFuncSetAttribute(moments_kernel<L>, cudaFuncAttributePreferredSharedMemoryCarveout,
                              cudaSharedmemCarveoutMaxShared));
-  launch(context, moments_kernel<L>, cell_grid(p), kWarp, sizeof(CellMemory<L>), p);
+  if (const size_t rows = context.ordered ? p.extent.entries : p.extent.splats)
+    check(cudaMemsetAsync(context.ordered ? p.lists.partials : p.sums, 0,
+                          sizeof(float) * p.stride * rows, stream_of(context)));
+  dim3 grid = cell_grid(p);
+  if (!context.ordered)
+    return launch(context, moments_kernel<L>, grid, kWarp, sizeof(CellMemory<L>), p);
+  grid.x /= Tile::kCells;
+  for (p.only_cell = 0; p.only_cell < Tile::kCells; ++p.only_cell)
+    launch(context, moments_kernel<L>, grid, kWarp, sizeof(CellMemory<L>), p);
+  const int64_t items = int64_t(p.extent.splats) * (p.stride / 4);
+  launch(context, merge_kernel, divide_up<int64_t>(items, kMergeThreads), kMergeThreads, 0, p);
 }
 
 }  // namespace
 
 void moments(const Context& context, const Moments& p, Workspace& workspace) {
-  if (p.extent.splats == 0) return;
   const OnDevice device(context);
-  const MomentCells cells{p, bin(context, p, workspace)};
-  check(cudaMemsetAsync(p.sums, 0, sizeof(float) * p.stride * p.extent.splats, stream_of(context)));
-  if (p.stride == ShortLayout::kStride)
-    launch_moments<ShortLayout>(context, cells);
-  else
-    launch_moments<FullLayout>(context, cells);
+  const MomentCells cells{p, bin(context, p, p.stride, nullptr, workspace), -1};
+  with_layout(p.layout, [&](auto layout) { launch_moments<decltype(layout)>(context, cells); });
 }
 
 }  // namespace poptimal::cuda

@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
   if (n / kWordBits >= p.words_per_view()) return;
   float raw[kGeometry];
   load_geometry(p.scene, min(n, p.scene.count - 1), raw);
-  const Gaussian<float> gaussian = activate(raw);
+  const Gaussian<float> gaussian = activate(raw, p.scene.form);
   const int first = blockIdx.y * kMaxBatchViews, end = min(first + kMaxBatchViews, p.count);
   for (int view = first; view < end; ++view) {
     const Camera camera = p.cameras[view];
@@ -25,9 +25,7 @@ __global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
     const bool seen =
         bound(project(gaussian, camera, p.settings), camera, p.settings, box) && n < p.scene.count;
     const uint32_t visible = __ballot_sync(kAllLanes, seen);
-    int entries = seen ? int(Tile::count_under(box)) : 0;
-    for (int step = kWarp / 2; step; step /= 2)
-      entries += __shfl_xor_sync(kAllLanes, entries, step);
+    const int entries = warp_sum(seen ? int(Tile::count_under(box)) : 0);
     if (n % kWordBits == 0) p.words_of(view)[n / kWordBits] = {visible, entries};
   }
 }
@@ -64,6 +62,7 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(Survey p) {
 struct Project : Batch {
   Splat* splats;
   SortBuffers by_depth;
+  int* radii;
 };
 
 __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
@@ -79,7 +78,7 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
   POPTIMAL_UNROLL
   for (int i = 0; i < 3 * kMaxCoefficients; ++i)
     sh[i] = i < floats ? __ldg(p.scene.sh + size_t(n) * floats + i) : 0.f;
-  const Gaussian<float> gaussian = activate(raw);
+  const Gaussian<float> gaussian = activate(raw, p.scene.form);
 
   // Every lane starts from view 0 again, so that a warp reads one camera and writes adjacent slots.
   for (view = 0; view < p.count; ++view) {
@@ -87,7 +86,7 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
     if (slot < 0) continue;
     const Camera camera = p.cameras[view];
     const Projection<float> seen = project(gaussian, camera, p.settings);
-    const Shading<float> shading = shade(seen.ray, sh, p.scene.coefficients);
+    const Shading<float> shading = shade(seen.ray, sh, p.scene);
     Box<float> box;
     bound(seen, camera, p.settings, box);
     p.splats[slot] = {
@@ -97,6 +96,7 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
         seen.depth};
     p.by_depth.keys[slot] = __float_as_uint(seen.depth);  // positive, so its bits sort as it does
     p.by_depth.values[slot] = slot;
+    if (p.radii) p.radii[size_t(p.index[view]) * p.scene.count + n] = radius_as_int(seen);
   }
 }
 
@@ -110,9 +110,9 @@ void survey(const Context& context, const Survey& p) {
 }
 
 void project_splats(const Context& context, const Batch& batch, Splat* splats,
-                    const SortBuffers& by_depth) {
+                    const SortBuffers& by_depth, int* radii) {
   launch(context, project_kernel, divide_up(batch.scene.count, kThreads), kThreads, 0,
-         Project{batch, splats, by_depth});
+         Project{batch, splats, by_depth, radii});
 }
 
 }  // namespace poptimal::cuda

@@ -8,26 +8,37 @@ struct RenderCells : Render {
   TileLists lists;
 };
 
+template <bool WithLandmarks>
 __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
-  const Cell cell(p, p.lists);
+  const Cell cell(p, p.lists, blockIdx.x);
   Paint<float> paint;
+  Landmarks<float, int> marks;
   const Pixel<float, int> pixel =
-      forward<true>(cell, p.lists.splats, p.settings, shared_memory<Staged>(), &paint);
+      forward(cell, p.lists.splats, p.settings, shared_memory<Staged>(),
+              [&](float weight, const Staged& splat, const Pixel<float, int>& now) {
+                paint.add(weight, splat.colour, splat.depth);
+                if (WithLandmarks)
+                  marks.add(weight, now.transmittance, splat.depth, splat.position);
+              });
   if (!cell.inside) return;
   paint.finish(pixel.transmittance, p.settings);
-  const size_t at = (size_t(blockIdx.y) * p.extent.height + cell.y) * p.extent.width + cell.x;
   POPTIMAL_UNROLL
-  for (int c = 0; c < 3; ++c) p.colour[3 * at + c] = paint.colour[c];
-  p.depth[at] = paint.depth;
-  p.alpha[at] = 1.f - pixel.transmittance;
+  for (int c = 0; c < 3; ++c) p.colour.at(cell.index, cell.y, cell.x, c) = paint.colour[c];
+  if (p.depth.data) p.depth.at(cell.index, cell.y, cell.x) = paint.depth;
+  if (p.alpha.data) p.alpha.at(cell.index, cell.y, cell.x) = 1.f - pixel.transmittance;
+  if (WithLandmarks) {
+    static_assert(Tile::kWidth == kInriaTile && Tile::kHeight == kInriaTile);
+    p.counter.at(cell.index, cell.y, cell.x) = marks.end;
+    p.median.at(cell.index, cell.y, cell.x) = marks.median;
+  }
 }
 
 }  // namespace
 
 void render(const Context& context, const Render& p, Workspace& workspace) {
   const OnDevice device(context);
-  launch(context, render_kernel, cell_grid(p), kWarp, kWarp * sizeof(Staged),
-         RenderCells{p, bin(context, p, workspace)});
+  launch(context, p.radii ? render_kernel<true> : render_kernel<false>, cell_grid(p), kWarp,
+         kWarp * sizeof(Staged), RenderCells{p, bin(context, p, 0, p.radii, workspace)});
 }
 
 }  // namespace poptimal::cuda

@@ -15,7 +15,7 @@ struct ScoreParts : Score {
   int parts;
 };
 
-template <Structure S>
+template <class Criterion>
 __global__ void __launch_bounds__(kThreads) score_kernel(ScoreParts p) {
   double* totals = shared_memory<double>();
   const int thread = threadIdx.x, view = thread % p.count, gaussians = kThreads / p.count;
@@ -24,10 +24,10 @@ __global__ void __launch_bounds__(kThreads) score_kernel(ScoreParts p) {
     for (int n = blockIdx.x * gaussians + thread / p.count; n < p.scene.count;
          n += p.parts * gaussians) {
       Sighting<float> s;
-      if (!load_sighting(p, view, n, s)) continue;
-      const float* row = p.prior + size_t(n) * p.prior_stride;
-      const auto prior = [row](int offset, int) { return row + offset; };
-      total += view_change<S>(s, p.selection, p.change, prior);
+      const double weight = p.weights ? p.weights[n] : 1.f;
+      if (weight == 0 || !load_sighting(p, view, n, s)) continue;
+      PriorRow prior(p, n);
+      total += weight * Criterion::change(s, p.selection, p.change, prior);
     }
   }
   totals[thread] = total;
@@ -42,8 +42,8 @@ __global__ void __launch_bounds__(kWarp) sum_parts_kernel(ScoreParts p) {
   double total = 0;
   for (int part = threadIdx.x; part < p.parts; part += kWarp)
     total += p.partials[blockIdx.x * p.parts + part];
-  for (int step = kWarp / 2; step; step /= 2) total += __shfl_xor_sync(kAllLanes, total, step);
-  if (threadIdx.x == 0) p.changes[blockIdx.x] = total;
+  total = warp_sum(total);
+  if (threadIdx.x == 0) p.changes[p.index[blockIdx.x]] = total;
 }
 
 }  // namespace
@@ -52,10 +52,10 @@ void score(const Context& context, const Score& p, Workspace& workspace) {
   const OnDevice device(context);
   const int parts = std::min(divide_up(p.scene.count, kThreads / p.count), kScoreParts);
   const ScoreParts parameters{p, workspace.take<double>(p.count * parts), parts};
-  const auto kernel = p.structure == Structure::kDiagonal ? score_kernel<Structure::kDiagonal>
-                      : p.structure == Structure::kBlock2 ? score_kernel<Structure::kBlock2>
-                                                          : score_kernel<Structure::kBlock>;
-  launch(context, kernel, parts, kThreads, kThreads * sizeof(double), parameters);
+  with_criterion(p.structure, p.layout, [&](auto criterion) {
+    launch(context, score_kernel<decltype(criterion)>, parts, kThreads, kThreads * sizeof(double),
+           parameters);
+  });
   launch(context, sum_parts_kernel, p.count, kWarp, 0, parameters);
 }
 

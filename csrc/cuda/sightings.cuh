@@ -6,28 +6,47 @@
 
 namespace poptimal::cuda {
 
+__device__ __forceinline__ void load_jacobian(const Batch& batch, int view, int n,
+                                              Jacobian<float>& b) {
+  float raw[kGeometry];
+  load_geometry(batch.scene, n, raw);
+  const Camera camera = batch.cameras[view];
+  const float* sh = batch.scene.sh + size_t(n) * 3 * batch.scene.coefficients;
+  differentiate(raw, sh, batch.scene, camera, batch.settings, b);
+}
+
 // Returns false if the view does not blend the Gaussian.
-__device__ __forceinline__ bool load_sighting(const Moments& p, int view, int n,
+template <bool Gradient = false>
+__device__ __forceinline__ bool load_sighting(const Lifting& p, int view, int n,
                                               Sighting<float>& s) {
   const int slot = p.slot(view, n);
   if (slot < 0) return false;
   const float* sums = p.sums + size_t(slot) * p.stride;
   if (!(sums[0] > 0.f)) return false;
-
-  float raw[kGeometry];
-  load_geometry(p.scene, n, raw);
-  const Camera camera = p.cameras[view];
-  differentiate(raw, p.scene.sh + size_t(n) * 3 * p.scene.coefficients, p.scene.coefficients,
-                camera, p.settings, s.b);
-  POPTIMAL_UNROLL
-  for (int first = 0; first < FullLayout::kSums; first += 4) {
-    const Floats<4> quad =
-        first < p.stride ? *reinterpret_cast<const Floats<4>*>(sums + first) : Floats<4>{};
+  load_jacobian(p, view, n, s.b);
+  if constexpr (Gradient) {
     POPTIMAL_UNROLL
-    for (int i = 0; i < 4; ++i)
-      if (first + i < FullLayout::kSums) s.sums[first + i] = quad.v[i];
+    for (int i = 0; i < kGradientSums; ++i) s.sums[i] = sums[first_gradient_sum(p.layout) + i];
+  } else {
+    POPTIMAL_UNROLL
+    for (int first = 0; first < s.kSums; first += 4) {
+      const Floats<4> quad =
+          first < p.stride ? *reinterpret_cast<const Floats<4>*>(sums + first) : Floats<4>{};
+      POPTIMAL_UNROLL
+      for (int i = 0; i < 4; ++i) s.sums[first + i] = quad.v[i];
+    }
+    s.interpret(p.layout, p.settings);
   }
   return true;
 }
+
+// The `prior` of math/prior.h.
+struct PriorRow {
+  const float* row;
+
+  __device__ __forceinline__ PriorRow(const History& history, int n)
+      : row(history.prior + size_t(n) * history.prior_stride) {}
+  POPTIMAL_INLINE const float* operator()(int offset, int) const { return row + offset; }
+};
 
 }  // namespace poptimal::cuda

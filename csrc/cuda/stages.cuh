@@ -26,7 +26,16 @@ struct TileLists {
   const uint32_t* keys;
   const int* slots;
   const int* starts;  // [tiles + 1]
+  // Only for ordered sums: a row of sums for each entry, and the row of each splat's first. A
+  // splat's entries follow one another in the raster order of their tiles.
+  float* partials;
+  const int* first_entries;
 };
+
+__device__ __forceinline__ int count_entries(const Splat& splat) {
+  const Box<int> box = Tile::tiles_under(splat.box);
+  return (box.right - box.left + 1) * (box.bottom - box.top + 1);
+}
 
 // Floats that are loaded and stored as one.
 template <int N>
@@ -66,6 +75,12 @@ void launch(const Context& context, void (*kernel)(Parameters), dim3 grid, int t
   check(cudaLaunchKernel(kernel, grid, dim3(threads), arguments, shared_bytes, stream_of(context)));
 }
 
+template <class T>
+__device__ __forceinline__ T warp_sum(T value) {
+  for (int step = kWarp / 2; step; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
 __device__ __forceinline__ void load_geometry(const Scene& scene, size_t n, float* raw) {
   POPTIMAL_UNROLL
   for (int i = 0; i < 3; ++i) {
@@ -91,16 +106,18 @@ void inclusive_sum(const Context& context, int* values, int count, void* scratch
 // project.cu. Also fills `by_depth` with each splat's depth and slot, ready for sorting.
 void survey(const Context& context, const Survey& p);
 void project_splats(const Context& context, const Batch& batch, Splat* splats,
-                    const SortBuffers& by_depth);
+                    const SortBuffers& by_depth, int* radii);
 
 // bin.cu
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
-TileLists bin(const Context& context, const Batch& batch, Workspace& workspace);
+TileLists bin(const Context& context, const Batch& batch, int stride, int* radii,
+              Workspace& workspace);
 
-// render.cu, moments.cu, accumulate.cu and score.cu
+// render.cu, moments.cu, accumulate.cu, score.cu and variance.cu
 void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
 void accumulate(const Context& context, const Accumulate& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
+void variance(const Context& context, const Variance& p, Workspace& workspace);
 
 }  // namespace poptimal::cuda

@@ -48,26 +48,27 @@ POPTIMAL_INLINE F blend_forward(F power, I position, const Settings& settings, P
 }
 
 // What a pixel takes from one splat.
-template <class F>
+template <class F, int Channels>
 struct Pair {
-  F u[3];  // d pixel[c] / d log(alpha)
-  F v;     // d pixel[c] / d colour[c]
+  F u[Channels];  // d pixel[c] / d log(alpha)
+  F v;            // d pixel[c] / d colour[c]
 };
 
 // Undoes blend_forward. `behind` is the colour that would show if nothing lay in front of it, and
 // starts as the background. Building it up from the back keeps its digits however small T is.
-template <class F, class I>
-POPTIMAL_INLINE Pair<F> blend_backward(F power, I position, const F* colour,
-                                       const Settings& settings, Pixel<F, I>& pixel, F* behind) {
+template <int Channels, class F, class I>
+POPTIMAL_INLINE Pair<F, Channels> blend_backward(F power, I position, const F* colour,
+                                                 const Settings& settings, Pixel<F, I>& pixel,
+                                                 F* behind) {
   const F uncapped = fast_exp2(power);
   const MaskOf<F> blended = (power >= kLog2MinAlpha) & (position < pixel.stop);
   const F alpha = select(blended, minimum(uncapped, F(settings.max_alpha)), F(0.f));
   pixel.transmittance = fast_divide(pixel.transmittance, 1.f - alpha);
-  Pair<F> pair;
+  Pair<F, Channels> pair;
   pair.v = alpha * pixel.transmittance;
   const F slope = select(uncapped > settings.flat_alpha, F(0.f), pair.v);
   POPTIMAL_UNROLL
-  for (int c = 0; c < 3; ++c) {
+  for (int c = 0; c < Channels; ++c) {
     const F contrast = colour[c] - behind[c];
     pair.u[c] = slope * contrast;
     behind[c] = fused(alpha, contrast, behind[c]);
@@ -88,6 +89,18 @@ struct Paint {
   }
   POPTIMAL_INLINE void finish(F transmittance, const Settings& settings) {
     add(transmittance, settings.background, 0.f);
+  }
+};
+
+// What the forks of Inria's rasteriser also report of a pixel.
+template <class F, class I>
+struct Landmarks {
+  F median = -1.f;  // the depth at which transmittance falls under a half; negative until it does
+  I end = 0;        // the position after the last splat blended
+
+  POPTIMAL_INLINE void add(F weight, F transmittance, float depth, int position) {
+    median = select((transmittance < 0.5f) & (median < 0.f), F(depth), median);
+    end = select(weight > 0.f, I(position + 1), end);
   }
 };
 

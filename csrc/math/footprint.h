@@ -31,6 +31,11 @@ POPTIMAL_INLINE F inria_radius(const Projection<F>& p) {
   return round_up(3.f * square_root(middle + square_root(spread)));
 }
 
+template <class F>
+POPTIMAL_INLINE F radius_as_int(const Projection<F>& p) {
+  return minimum(inria_radius(p), F(2e9f));
+}
+
 // Fills `box`, and returns whether it holds a pixel. The box of a splat that does not is undefined.
 template <class F>
 POPTIMAL_INLINE MaskOf<F> bound(const Projection<F>& p, const Camera& camera,
@@ -48,8 +53,9 @@ POPTIMAL_INLINE MaskOf<F> bound(const Projection<F>& p, const Camera& camera,
       const F radius = inria_radius(p);
       const F first = round_down((centre[i] - radius) / kInriaTile);
       const F end = round_down((centre[i] + radius + (kInriaTile - 1.f)) / kInriaTile);
-      low[i] = maximum(low[i], first * kInriaTile);
-      high[i] = minimum(high[i], end * kInriaTile - 1.f);
+      const F left = first * kInriaTile, right = end * kInriaTile - 1.f;
+      low[i] = settings.inria_lists ? left : maximum(low[i], left);
+      high[i] = settings.inria_lists ? right : minimum(high[i], right);
     }
     low[i] = round_up(clamp(low[i], F(0.f), F(size[i])));
     high[i] = round_down(clamp(high[i], F(-1.f), F(size[i] - 1.f)));
@@ -57,7 +63,8 @@ POPTIMAL_INLINE MaskOf<F> bound(const Projection<F>& p, const Camera& camera,
   box = {low[0], low[1], high[0], high[1]};
   // Clamping hides a NaN, so it is ruled out here.
   const F magnitude = p.variance[0] + p.variance[1] + centre[0] * centre[0] + centre[1] * centre[1];
-  return (p.depth > settings.near) & (reach > 0.f) & (magnitude < 1e37f) & (low[0] <= high[0]) &
+  const F visible = settings.inria_lists ? F(1.f) : reach;
+  return (p.depth > settings.near) & (visible > 0.f) & (magnitude < 1e37f) & (low[0] <= high[0]) &
          (low[1] <= high[1]);
 }
 
@@ -69,7 +76,7 @@ POPTIMAL_INLINE void for_each_span(const Shape<F>& shape, const Box<F>& box, flo
                                    Visit visit) {
   const F reach = squared_reach(shape), width = 1.f / shape.xx;
   // The dy of the ellipse's leftmost point. Its rightmost is at the opposite.
-  const F peak = shape.xy / shape.yy * square_root(reach) /
+  const F peak = shape.xy / shape.yy * square_root(maximum(reach, F(0.f))) /
                  square_root(shape.xy * shape.xy + shape.yy * shape.yy);
   const F centre = shape.x - 0.5f;
   POPTIMAL_UNROLL

@@ -62,7 +62,7 @@ struct Shading {
 // `ray` runs from the camera to the mean, and `sh` is [coefficients, 3]. What a caller does not
 // read is never computed, since all of this is inlined.
 template <class F>
-POPTIMAL_INLINE Shading<F> shade(const F* ray, const F* sh, int coefficients) {
+POPTIMAL_INLINE Shading<F> shade(const F* ray, const F* sh, const Scene& scene) {
   const F nearness = 1.f / square_root(dot3(ray, ray));
   const F x = ray[0] * nearness, y = ray[1] * nearness, z = ray[2] * nearness;
   const F xy = -x * y * nearness, xz = -x * z * nearness, yz = -y * z * nearness;
@@ -74,7 +74,7 @@ POPTIMAL_INLINE Shading<F> shade(const F* ray, const F* sh, int coefficients) {
   POPTIMAL_UNROLL
   for (int k = 0; k < kMaxCoefficients; ++k) out.basis[k] = 0.f;
   Sloped<F> sum[3] = {Sloped<F>(0.5f), Sloped<F>(0.5f), Sloped<F>(0.5f)};
-  for_each_harmonic(along_x, along_y, along_z, coefficients,
+  for_each_harmonic(along_x, along_y, along_z, scene.coefficients,
                     [&](int k, const Sloped<F>& harmonic) POPTIMAL_LAMBDA {
                       out.basis[k] = harmonic.value;
                       POPTIMAL_UNROLL
@@ -87,6 +87,11 @@ POPTIMAL_INLINE Shading<F> shade(const F* ray, const F* sh, int coefficients) {
     out.slope[c][0] = sum[c].x * out.lit[c];
     out.slope[c][1] = sum[c].y * out.lit[c];
     out.slope[c][2] = sum[c].z * out.lit[c];
+  }
+  if (scene.plain_colour) {
+    out.basis[0] = 1.f;
+    POPTIMAL_UNROLL
+    for (int c = 0; c < 3; ++c) out.colour[c] = sh[c], out.lit[c] = 1.f;
   }
   return out;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "math/harmonics.h"
-#include "math/moments.h"
+#include "math/layouts.h"
 #include "math/projection.h"
 
 namespace poptimal {
@@ -21,6 +21,8 @@ template <class F>
 struct Jacobian {
   F column[kGeometry][kRows];
   Shading<F> shading;
+  float deeper[3];  // d depth / d mean
+  Shape<F> shape;
 };
 
 // Rows 3 to 5 for E = a b^T + b a^T.
@@ -32,11 +34,73 @@ POPTIMAL_INLINE void set_stretch(const F* a, const F* b, F* column) {
 }
 
 template <class F>
-POPTIMAL_INLINE void scale_columns(const Gaussian<F>& g, const Projection<F>& p, Jacobian<F>& b) {
+POPTIMAL_INLINE void scale_columns(const Gaussian<F>& g, const Projection<F>& p, Form form,
+                                   Jacobian<F>& b) {
   POPTIMAL_UNROLL
   for (int j = 0; j < 3; ++j) {
-    const F axis[2] = {p.whitened[j][0] * g.scale[j], p.whitened[j][1] * g.scale[j]};
-    set_stretch(axis, axis, b.column[kScale + j]);
+    const F slope = form == Form::kRaw ? g.scale[j] * g.scale[j] : g.scale[j];  // of scale^2 / 2
+    const F scaled[2] = {p.whitened[j][0] * slope, p.whitened[j][1] * slope};
+    set_stretch(scaled, p.whitened[j], b.column[kScale + j]);
+  }
+}
+
+// Each axis of the world on the screen, times A.
+template <class F>
+POPTIMAL_INLINE void whiten_world(const Projection<F>& p, const Camera& camera, F (&world)[3][2]) {
+  const F nearness = 1.f / p.depth;
+  POPTIMAL_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    const F x =
+        camera.fx * nearness * (camera.rotation[0][i] - p.clamped[0] * camera.rotation[2][i]);
+    const F y =
+        camera.fy * nearness * (camera.rotation[1][i] - p.clamped[1] * camera.rotation[2][i]);
+    world[i][0] = p.shape.xx * x + p.shape.xy * y;
+    world[i][1] = p.shape.yy * y;
+  }
+}
+
+// An entry off the diagonal stands for both of its places in the matrix.
+template <class F>
+POPTIMAL_INLINE void covariance_columns(const F (&world)[3][2], Jacobian<F>& b) {
+  POPTIMAL_UNROLL
+  for (int entry = 0; entry < 7; ++entry) {
+    const int i = entry < 3   ? 0
+                  : entry < 5 ? 1
+                              : 2,
+              j = entry < 3   ? entry
+                  : entry < 5 ? entry - 2
+                              : 2;
+    const float share = entry == 6 ? 0.f : i == j ? 0.5f : 1.f;
+    const F scaled[2] = {world[i][0] * share, world[i][1] * share};
+    set_stretch(scaled, world[j], b.column[kScale + entry]);
+  }
+}
+
+// Without normalising, the axes are quadratics in four free entries.
+template <class F>
+POPTIMAL_INLINE void free_quaternion_columns(const Gaussian<F>& g, const Projection<F>& p,
+                                             const F (&world)[3][2], Jacobian<F>& b) {
+  F n[3][3][kShapeRows];  // twice the column of axis[i][j]
+  POPTIMAL_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    const F slope = 2.f * g.scale[i] * g.scale[i];
+    const F scaled[2] = {p.whitened[i][0] * slope, p.whitened[i][1] * slope};
+    POPTIMAL_UNROLL
+    for (int j = 0; j < 3; ++j) set_stretch(scaled, world[j], n[i][j]);
+  }
+  const F w = g.quat[0], *v = g.quat + 1;
+  POPTIMAL_UNROLL
+  for (int r = 3; r < kShapeRows; ++r) {
+    b.column[kQuat][r] = 0.f;
+    POPTIMAL_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      const int j = (i + 1) % 3, k = (i + 2) % 3;
+      const F twist = n[j][k][r] - n[k][j][r];
+      b.column[kQuat][r] = b.column[kQuat][r] + v[i] * twist;
+      b.column[kQuat + 1 + i][r] = w * twist + v[j] * (n[i][j][r] + n[j][i][r]) +
+                                   v[k] * (n[i][k][r] + n[k][i][r]) -
+                                   2.f * v[i] * (n[j][j][r] + n[k][k][r]);
+    }
   }
 }
 
@@ -66,21 +130,24 @@ POPTIMAL_INLINE void quaternion_columns(const Gaussian<F>& g, const Projection<F
 }
 
 // Moving the mean moves the centre, shrinks the splat with depth, shears it as the line of sight
-// turns, and changes its colour. Needs the scale columns and the shading.
+// turns, and changes its colour. Needs the shading.
 template <class F>
 POPTIMAL_INLINE void mean_columns(const Gaussian<F>& g, const Projection<F>& p,
                                   const Camera& camera, const Settings& settings, Jacobian<F>& b) {
   const F nearness = 1.f / p.depth;
   const float focal[2] = {camera.fx, camera.fy};
-  F tilt[2] = {0.f, 0.f};
+  F tilt[2] = {0.f, 0.f}, growth[3][kShapeRows];
   POPTIMAL_UNROLL
   for (int j = 0; j < 3; ++j) {
     const F deep = g.scale[j] * p.axis_depth[j] * nearness;
-    tilt[0] = tilt[0] - p.whitened[j][0] * g.scale[j] * deep;
-    tilt[1] = tilt[1] - p.whitened[j][1] * g.scale[j] * deep;
+    const F axis[2] = {p.whitened[j][0] * g.scale[j], p.whitened[j][1] * g.scale[j]};
+    tilt[0] = tilt[0] - axis[0] * deep;
+    tilt[1] = tilt[1] - axis[1] * deep;
+    set_stretch(axis, axis, growth[j]);
   }
   POPTIMAL_UNROLL
   for (int i = 0; i < 3; ++i) {
+    b.deeper[i] = camera.rotation[2][i];
     const F deeper = camera.rotation[2][i] * nearness;
     F shift[2], swing[2];  // of the centre, and of the clamped tangents, in pixels
     POPTIMAL_UNROLL
@@ -97,7 +164,7 @@ POPTIMAL_INLINE void mean_columns(const Gaussian<F>& g, const Projection<F>& p,
     set_stretch(shear, tilt, column);
     POPTIMAL_UNROLL
     for (int r = 3; r < kShapeRows; ++r) {
-      const F size = b.column[kScale][r] + b.column[kScale + 1][r] + b.column[kScale + 2][r];
+      const F size = growth[0][r] + growth[1][r] + growth[2][r];
       column[r] = column[r] - size * deeper;
     }
     POPTIMAL_UNROLL
@@ -110,7 +177,7 @@ POPTIMAL_INLINE void mean_columns(const Gaussian<F>& g, const Projection<F>& p,
 template <class F>
 POPTIMAL_INLINE void opacity_row(const Gaussian<F>& g, const Projection<F>& p,
                                  const Settings& settings, Jacobian<F>& b) {
-  b.column[kOpacity][0] = g.transparency;
+  b.column[kOpacity][0] = g.opacity_slope;
   POPTIMAL_UNROLL
   for (int i = 0; i < kOpacity; ++i) b.column[i][0] = 0.f;
   if (!settings.antialiased) return;
@@ -124,13 +191,23 @@ POPTIMAL_INLINE void opacity_row(const Gaussian<F>& g, const Projection<F>& p,
 }
 
 template <class F>
-POPTIMAL_INLINE void differentiate(const F* raw, const F* sh, int coefficients,
+POPTIMAL_INLINE void differentiate(const F* raw, const F* sh, const Scene& scene,
                                    const Camera& camera, const Settings& settings, Jacobian<F>& b) {
-  const Gaussian<F> g = activate(raw);
+  const Gaussian<F> g = activate(raw, scene.form);
   const Projection<F> p = project(g, camera, settings);
-  b.shading = shade(p.ray, sh, coefficients);
-  scale_columns(g, p, b);
-  quaternion_columns(g, p, b);
+  b.shading = shade(p.ray, sh, scene);
+  b.shape = p.shape;
+  scale_columns(g, p, scene.form, b);
+  if (scene.form == Form::kRaw) {
+    quaternion_columns(g, p, b);
+  } else {
+    F world[3][2];
+    whiten_world(p, camera, world);
+    if (scene.form == Form::kActivated)
+      free_quaternion_columns(g, p, world, b);
+    else
+      covariance_columns(world, b);
+  }
   mean_columns(g, p, camera, settings, b);
   opacity_row(g, p, settings, b);
 }

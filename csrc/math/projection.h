@@ -11,18 +11,48 @@ constexpr float kBlur = 0.3f;  // pixels^2 added to the diagonal of every screen
 template <class F>
 struct Gaussian {
   F mean[3], scale[3];
-  F quat[4];  // unit length
+  F quat[4];  // of unit length, if the form is raw
   F inverse_length;
-  F axis[3][3];  // axis[j] is the unit vector of scale[j], in the world
+  F axis[3][3];  // axis[j] is what scale[j] multiplies, in the world
   F log2_opacity;
-  F transparency;  // 1 - opacity, which is d log(opacity) / d logit
+  F opacity_slope;  // d log(opacity) / d parameter
 };
 
+// Any axes whose squares add up to the covariance will do, so these are its Cholesky factor. The
+// clamps keep it finite where rounding has made a flat Gaussian's covariance indefinite.
 template <class F>
-POPTIMAL_INLINE Gaussian<F> activate(const F* raw) {
+POPTIMAL_INLINE void factor_covariance(const F* c, F (&axis)[3][3]) {
+  const F first = square_root(maximum(c[0], F(1e-36f)));
+  const F y = c[1] / first, z = c[2] / first;
+  const F second = square_root(maximum(c[3] - y * y, maximum(2e-7f * c[3], F(1e-36f))));
+  const F room = square_root(maximum(c[5] - z * z, F(0.f)));
+  const F yz = clamp((c[4] - y * z) / second, -room, room);
+  const F columns[3][3] = {{first, y, z},
+                           {0.f, second, yz},
+                           {0.f, 0.f, square_root(maximum(room * room - yz * yz, F(0.f)))}};
+  POPTIMAL_UNROLL
+  for (int i = 0; i < 9; ++i) axis[i / 3][i % 3] = columns[i / 3][i % 3];
+}
+
+template <class F>
+POPTIMAL_INLINE Gaussian<F> activate(const F* raw, Form form) {
   Gaussian<F> g;
   const F* q = raw + kQuat;
-  g.inverse_length = 1.f / square_root(q[0] * q[0] + dot3(q + 1, q + 1));
+  if (form == Form::kRaw) {
+    g.inverse_length = 1.f / square_root(q[0] * q[0] + dot3(q + 1, q + 1));
+    POPTIMAL_UNROLL
+    for (int i = 0; i < 3; ++i) g.scale[i] = exponential(raw[kScale + i]);
+    const F odds = exponential(-raw[kOpacity]);
+    g.log2_opacity = log_one_plus(odds) * -kLog2E;
+    g.opacity_slope = odds / (1.f + odds);
+  } else {
+    g.inverse_length = 1.f;
+    POPTIMAL_UNROLL
+    for (int i = 0; i < 3; ++i) g.scale[i] = form == Form::kActivated ? raw[kScale + i] : F(1.f);
+    const F opacity = maximum(raw[kOpacity], F(1e-30f));
+    g.log2_opacity = logarithm(opacity) * kLog2E;
+    g.opacity_slope = 1.f / opacity;
+  }
   POPTIMAL_UNROLL
   for (int i = 0; i < 4; ++i) g.quat[i] = q[i] * g.inverse_length;
   const F w = g.quat[0], *v = g.quat + 1;
@@ -30,14 +60,11 @@ POPTIMAL_INLINE Gaussian<F> activate(const F* raw) {
   for (int i = 0; i < 3; ++i) {
     const int j = (i + 1) % 3, k = (i + 2) % 3;
     g.mean[i] = raw[kMean + i];
-    g.scale[i] = exponential(raw[kScale + i]);
     g.axis[i][i] = 1.f - 2.f * (v[j] * v[j] + v[k] * v[k]);
     g.axis[i][j] = 2.f * (v[i] * v[j] + w * v[k]);
     g.axis[i][k] = 2.f * (v[i] * v[k] - w * v[j]);
   }
-  const F odds = exponential(-raw[kOpacity]);
-  g.log2_opacity = log_one_plus(odds) * -kLog2E;
-  g.transparency = odds / (1.f + odds);
+  if (form == Form::kCovariance) factor_covariance(raw + kScale, g.axis);
   return g;
 }
 

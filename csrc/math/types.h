@@ -12,6 +12,15 @@ constexpr int kMean = 0, kScale = 3, kQuat = 6, kOpacity = 10, kGeometry = 11;
 constexpr int kMaxCoefficients = 16;
 constexpr int kMaxParameters = kGeometry + 3 * kMaxCoefficients;
 
+// What a scene's tensors hold, and so what derivatives are taken by.
+enum class Form {
+  kRaw,
+  // Scales and opacities as Inria's rasteriser takes them, and quaternions that are not normalised.
+  kActivated,
+  // Likewise, but the scales and quaternions hold a covariance: xx, xy, xz; yy, yz, zz and a spare.
+  kCovariance,
+};
+
 struct Scene {
   const float* means;            // [count, 3]
   const float* log_scales;       // [count, 3]
@@ -20,6 +29,8 @@ struct Scene {
   const float* sh;               // [count, coefficients, 3]
   int count;
   int coefficients;
+  Form form;
+  bool plain_colour;  // the one coefficient is the colour itself, and is not clamped
 };
 
 // x right, y down, z forward. Pixel (i, j) has its centre at (i + 0.5, j + 0.5).
@@ -37,8 +48,10 @@ struct Settings {
   float flat_alpha;  // an alpha above this has no derivative
   float min_transmittance;
   float min_compensation;  // floor of the antialiasing factor on opacity
+  float depth_scale;       // the root of the weight of the depth rows
   bool antialiased;
-  bool inria;  // Inria's square reach, and its clamp in the projection's Jacobian
+  bool inria;        // Inria's square reach, and its clamp in the projection's Jacobian
+  bool inria_lists;  // list all that Inria's rasteriser does, even what no pixel blends
 };
 
 // The parameters that a Hessian covers, numbered from 0 in the order above.

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,12 +10,22 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import __version__
+from .._words import (
+    parse_background,
+    parse_box,
+    parse_bytes,
+    parse_count,
+    parse_criterion,
+    parse_size,
+)
 from ._text import printable
 
 _EXAMPLES = """examples:
   poptimal demo
   poptimal select scene.ply transforms.json --seen 0-3 --count 4 --background white
   poptimal score scene.ply candidates.json --seen transforms_train.json --json
+  poptimal keyframes scene.ply transforms.json --count 10
+  poptimal uncertainty scene.ply transforms.json --seen 0-3 --output maps
 """
 
 
@@ -25,58 +34,23 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
 
 
-def _criterion(text: str) -> str | float:
-    if text.upper() in ("T", "A", "D", "E"):
-        return text.upper()
-    try:
-        return float(text)
-    except ValueError:
-        return text.lower()
-
-
-def _background(text: str) -> tuple[float, ...]:
-    named = {"black": "0,0,0", "white": "1,1,1"}.get(text.lower(), text)
-    try:
-        color = tuple(float(part) for part in named.split(","))
-    except ValueError:
-        color = ()
-    if len(color) != 3 or not all(0 <= channel <= 1 for channel in color):
-        raise argparse.ArgumentTypeError(f"must be black, white or R,G,B from 0 to 1, got {text!r}")
-    return color
-
-
-def _size(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"(\d+)[xX](\d+)", text)):
-        raise argparse.ArgumentTypeError(f"must be like 800x600, got {text!r}")
-    return int(match[1]), int(match[2])
-
-
-def _bytes(text: str) -> int:
-    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMG]?)B?", text.upper())):
-        raise argparse.ArgumentTypeError(f"must be like 512MB or 2GB, got {text!r}")
-    return int(float(match[1]) * {"": 1, "K": 1e3, "M": 1e6, "G": 1e9}[match[2]])
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, got {text!r}")
-    return int(text)
-
-
 def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
-def _add_scoring(parser: argparse.ArgumentParser) -> None:
+def _add_scoring(parser: argparse.ArgumentParser, *, seen: bool = True) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a trained 3D Gaussian Splatting .ply")
     add("cameras", type=Path, metavar="CAMERAS", help="a Blender or nerfstudio transforms.json")
-    add(
-        "--seen", help="the views so far: indices in CAMERAS such as 0-3,17, or another camera file"
-    )
+    parser.set_defaults(seen=None)
+    if seen:
+        add(
+            "--seen",
+            help="the views so far: indices in CAMERAS such as 0-3,17, or another camera file",
+        )
     add(
         "--criterion",
-        type=_criterion,
+        type=parse_criterion,
         default="D",
         help="T, A, D, E, fisherrf or a number p (default: D)",
     )
@@ -100,12 +74,19 @@ def _add_scoring(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--background",
-        type=_background,
+        type=parse_background,
         metavar="COLOR",
         help="what the model was trained on: black, white or R,G,B",
     )
-    add("--size", type=_size, metavar="WxH", help="the image size, in place of the cameras' own")
-    add("--max-memory", type=_bytes, metavar="SIZE", help="for scratch, such as 2GB")
+    add("--depth-weight", type=float, default=0.0, metavar="W", help="for an RGB-D camera")
+    add("--box", type=parse_box, metavar="X,Y,Z,X,Y,Z", help="count only the Gaussians in this box")
+    add(
+        "--size",
+        type=parse_size,
+        metavar="WxH",
+        help="the image size, in place of the cameras' own",
+    )
+    add("--max-memory", type=parse_bytes, metavar="SIZE", help="for scratch, such as 2GB")
     _add_device(parser)
     add("--json", action="store_true", help="print the result as JSON")
 
@@ -127,8 +108,24 @@ def _parser() -> argparse.ArgumentParser:
 
     select = command("select", "views", "pick the best views, each given the picks before it")
     _add_scoring(select)
-    select.add_argument("--count", type=_count, help="how many (default: 4, or all if fewer)")
+    select.add_argument("--count", type=parse_count, help="how many (default: 4, or all if fewer)")
     _add_scoring(command("score", "views", "give the gain of each candidate by itself"))
+    keyframes = command("keyframes", "views", "pick the views that best stand for all")
+    _add_scoring(keyframes, seen=False)
+    keyframes.add_argument(
+        "--count", type=parse_count, help="how many (default: 10, or all if fewer)"
+    )
+    keyframes.add_argument(
+        "--rank", action="store_true", help="instead rank all by what dropping each would lose"
+    )
+    maps = command("uncertainty", "maps", "write heat maps, and a ply coloured by uncertainty")
+    _add_scoring(maps)
+    maps.add_argument(
+        "--count", type=parse_count, default=8, help="maps of the most uncertain views (default: 8)"
+    )
+    maps.add_argument(
+        "--output", type=Path, default=Path("uncertainty"), help="a folder (default: %(default)s)"
+    )
     command("doctor", "doctor", "show what was built and which back end will run")
     demo = command("demo", "demo", "make a scene, pick views of it, and draw them")
     demo.add_argument(

@@ -1,17 +1,19 @@
-"""What the subcommands that run kernels share: the device and the progress bar."""
+"""What the subcommands that run kernels share: where they run, and the progress bar."""
 
+import os
 import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import torch.distributed as dist
 from tqdm import tqdm
 
 from .. import _backend
-from ..scoring import Progress
+from ..hessians import Progress
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -30,6 +32,34 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device("cuda", index)
 
 
+class Place(NamedTuple):
+    device: torch.device
+    group: Any = None
+    speaks: bool = True  # of a group, only the first rank does
+
+    @property
+    def has_terminal(self) -> bool:
+        return self.speaks and sys.stderr.isatty()
+
+
+@contextmanager
+def running(device_name: str | None) -> Iterator[Place]:
+    """Under torchrun, joins its process group and takes the GPU of the local rank."""
+    device = choose_device(device_name)
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield Place(device)
+        return
+    own_gpu = device.type == "cuda" and device_name in (None, "cuda")
+    if own_gpu:
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if own_gpu else "gloo")
+    try:
+        yield Place(device, dist.group.WORLD, dist.get_rank() == 0)
+    finally:
+        dist.destroy_process_group()
+
+
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
@@ -38,15 +68,16 @@ def describe_device(device: torch.device) -> str:
 
 
 @contextmanager
-def progress_bar(*, always: bool = False) -> Iterator[Progress]:
-    """On standard error, and unless `always` only if that is a terminal. It opens on first use."""
+def progress_bar(*, shown: bool) -> Iterator[Progress]:
+    """On standard error, if it is shown. It opens on first use."""
     with ExitStack() as stack:
         bars: list[Any] = []
 
         def update(done: int, total: int) -> None:
             if not bars:
-                hidden = not (always or sys.stderr.isatty())
-                bar = tqdm(desc="scoring", total=total, initial=done, unit=" views", disable=hidden)
+                bar = tqdm(
+                    desc="scoring", total=total, initial=done, unit=" views", disable=not shown
+                )
                 bars.append(stack.enter_context(bar))
             bars[0].update(done - bars[0].n)
 

@@ -8,9 +8,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def view_table(first_heading: str, views: Iterable[tuple[int, str, float]]) -> str:
+def view_table(
+    first_heading: str, views: Iterable[tuple[int, str, float]], number: str = "gain"
+) -> str:
     """A numbered row for each (index, name, gain)."""
-    rows = [(first_heading, "index", "gain", "name")]
+    rows = [(first_heading, "index", number, "name")]
     for place, (index, name, gain) in enumerate(views, start=1):
         rows.append((str(place), str(index), f"{gain:.6g}", printable(name)))
     return "\n".join(

@@ -36,7 +36,7 @@ def demo(arguments: Namespace) -> int:
         flush=True,
     )
     history = hessian(gaussians, seen, settings=_WHITE)
-    with progress_bar(always=True) as progress:
+    with progress_bar(shown=True) as progress:
         best = select_views(gaussians, candidates, history, count=_COUNT, progress=progress)
     picks = candidates[best.indices]
     print(

@@ -12,9 +12,10 @@ import torch
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
+from .._checks import check_type
+from .._files import naming, replacing
 from ..gaussians import SH_DC, Gaussians
 from ..settings import RenderSettings
-from ._errors import naming
 
 _MAX_HEADER = 1 << 20  # bytes
 _CHUNK_ROWS = 4096  # rows are regrouped while they are still in the cache
@@ -65,6 +66,25 @@ def load_gaussians(path: str | os.PathLike[str]) -> Gaussians:
         gaussians = Gaussians(means, log_scales, quats, logits[:, 0], sh, settings)
         gaussians._scene()  # so that a bad value is blamed on this file
         return gaussians
+
+
+def save_gaussians(gaussians: Gaussians, path: str | os.PathLike[str]) -> None:
+    """Writes a binary ply in Inria's layout, which splat viewers open."""
+    check_type("gaussians", gaussians, Gaussians)
+    g = gaussians.to("cpu")
+    rest = g.sh[:, 1:].transpose(1, 2).flatten(1)
+    columns = [g.means, torch.zeros_like(g.means), g.sh[:, 0], rest, g.logit_opacities[:, None]]
+    table = torch.cat([part.detach().float() for part in (*columns, g.log_scales, g.quats)], dim=1)
+    names = ["x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2"]
+    names += [*(f"f_rest_{i}" for i in range(rest.shape[1])), "opacity"]
+    names += [*(f"scale_{i}" for i in range(3)), *(f"rot_{i}" for i in range(4))]
+    lines = ["ply", "format binary_little_endian 1.0"]
+    if g.settings and g.settings.antialiased:
+        lines.append("comment SplatRenderMode: mip")
+    lines += [f"element vertex {len(g)}", *(f"property float {name}" for name in names)]
+    with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+        file.write("\n".join([*lines, "end_header\n"]).encode())
+        table.numpy().tofile(file)
 
 
 def _read_header(file: BinaryIO) -> _Header:

@@ -14,8 +14,8 @@ from PIL import Image
 
 from .._backend import MAX_IMAGE_SIZE
 from .._checks import as_floats, as_integer, as_number
+from .._files import naming
 from ..cameras import Cameras, compact_sizes
-from ._errors import naming
 
 Frame = dict[str, Any]  # a frame's own keys, over those of the whole file
 

@@ -13,7 +13,7 @@ class View(NamedTuple):
     depth: torch.Tensor
     alpha: torch.Tensor
     margin: torch.Tensor  # [N]: how near, relatively, a Gaussian comes to a threshold
-    pairs: int
+    median: torch.Tensor  # the depth at which T falls under a half, or -1
 
 
 def flatten(gaussians):
@@ -46,16 +46,39 @@ def harmonics(direction, degree):
     return torch.stack([basis[k] for k in range(len(basis))], dim=-1)
 
 
+class Splats(NamedTuple):
+    """Activated values, each with two leading axes: [1 or H W, N]."""
+
+    means: torch.Tensor
+    covariances: torch.Tensor
+    opacities: torch.Tensor
+    colors: torch.Tensor  # SH as [..., K, 3], or plain as [..., 3]
+    shifts: torch.Tensor | float = 0.0  # of the centres on the screen, in pixels
+
+
+def world_covariance(scales, quats):
+    axes = rotation(quats) * scales[..., None, :]
+    return axes @ axes.mT
+
+
+def activate(theta):
+    quats = theta[..., 6:10] / theta[..., 6:10].norm(dim=-1, keepdim=True)
+    sh = theta[..., 11:].unflatten(-1, ((theta.shape[-1] - 11) // 3, 3))
+    return Splats(
+        theta[..., :3], world_covariance(theta[..., 3:6].exp(), quats), theta[..., 10].sigmoid(), sh
+    )
+
+
 def rotation(quats):
-    w, x, y, z = (quats / quats.norm(dim=-1, keepdim=True)).unbind(-1)
+    w, x, y, z = quats.unbind(-1)
     zero = torch.zeros_like(w)
     cross = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], dim=-1).unflatten(-1, (3, 3))
     return torch.eye(3).double() + 2 * w[..., None, None] * cross + 2 * cross @ cross
 
 
-def project(theta, viewmat, K, size, settings):
+def project(splats, viewmat, K, size, settings):
     """Screen means, covariances before the blur, and depths."""
-    point = theta[..., :3] @ viewmat[:3, :3].T + viewmat[:3, 3]
+    point = splats.means @ viewmat[:3, :3].T + viewmat[:3, 3]
     depth = point[..., 2:]
     z = torch.where(depth > settings.near, depth, 1.0)
     focal, centre = K.diagonal()[:2], K[:2, 2]
@@ -68,9 +91,12 @@ def project(theta, viewmat, K, size, settings):
     else:
         held = tangent.clamp((-0.15 * size - centre) / focal, (1.15 * size - centre) / focal) * z
     jacobian = torch.cat([torch.diag_embed(focal / z), (-focal * held / z**2)[..., None]], dim=-1)
-    axes = rotation(theta[..., 6:10]) * theta[..., None, 3:6].exp()
-    screen = jacobian @ viewmat[:3, :3] @ axes
-    return tangent * focal + centre, screen @ screen.mT, depth[..., 0]
+    screen = jacobian @ viewmat[:3, :3]
+    return (
+        tangent * focal + centre + splats.shifts,
+        screen @ splats.covariances @ screen.mT,
+        depth[..., 0],
+    )
 
 
 def determinant(matrix):
@@ -85,18 +111,18 @@ def in_inria_tiles(mean, covariance, pixels):
     return ((pixels // 16 >= first) & (pixels // 16 < end)).all(-1)
 
 
-def render_view(theta, camera, settings):
-    """`theta` is [1, N, D], or [H W, N, D] to give each pixel its own copy."""
+def render_view(splats, camera, settings, held_depths=False):
+    """With `held_depths`, depth has a derivative only through alpha."""
     viewmat, K = camera.viewmats[0].cpu().double(), camera.Ks[0].cpu().double()
     width, height = int(camera.width), int(camera.height)
     rows, cols = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
     pixels = torch.stack([cols, rows], dim=-1).reshape(-1, 1, 2).double() + 0.5
 
     mean, sharp, depth = project(
-        theta, viewmat, K, torch.tensor([width, height]).double(), settings
+        splats, viewmat, K, torch.tensor([width, height]).double(), settings
     )
     covariance = sharp + 0.3 * torch.eye(2).double()
-    opacity = theta[..., 10].sigmoid()
+    opacity = splats.opacities
     if settings.antialiased:
         floor = 0.005**2 if settings.inria_rules else 1e-30
         opacity = opacity * (determinant(sharp) / determinant(covariance)).clamp(min=floor).sqrt()
@@ -111,10 +137,11 @@ def render_view(theta, camera, settings):
         alpha = (raw + (alpha - raw).detach()) * in_inria_tiles(mean, covariance, pixels)
     alpha = alpha * (alpha >= 1 / 255)
 
-    ray = theta[..., :3] - torch.linalg.inv(viewmat)[:3, 3]
-    sh = theta[..., 11:].unflatten(-1, ((theta.shape[-1] - 11) // 3, 3))
-    basis = harmonics(ray / ray.norm(dim=-1, keepdim=True), math.isqrt(sh.shape[-2]) - 1)
-    color = ((basis[..., None] * sh).sum(-2) + 0.5).clamp(min=0)
+    color = splats.colors
+    if color.ndim == 4:
+        ray = splats.means - torch.linalg.inv(viewmat)[:3, 3]
+        basis = harmonics(ray / ray.norm(dim=-1, keepdim=True), math.isqrt(color.shape[-2]) - 1)
+        color = ((basis[..., None] * color).sum(-2) + 0.5).clamp(min=0)
 
     order = depth[0].argsort(stable=True)
     alpha, color, depth = alpha[:, order], color[:, order], depth[:, order]
@@ -127,34 +154,42 @@ def render_view(theta, camera, settings):
     ).double()
 
     with torch.no_grad():
+        crossed = (through[:, :-1] >= 0.5) & (through[:, 1:] < 0.5)
+        median = torch.where(crossed.any(1), (crossed * depth).sum(1), -1.0)
         margin = torch.minimum((raw * 255 - 1).abs(), (raw / settings.max_alpha - 1).abs()).amin(0)
         # Two capped splats meet the threshold exactly, and the product has to get that right.
         stops = (unstopped / 1e-4 - 1).abs()
         stops = torch.where((stops < 1e-9) | (raw[:, order] < 1 / 255), 1.0, stops)
         margin[order] = torch.minimum(margin[order], stops.amin(0))
-    planes = (image, (weight * depth).sum(1), 1 - left)
+    planes = (image, (weight * (depth.detach() if held_depths else depth)).sum(1), 1 - left)
     return View(
-        *(plane.unflatten(0, (height, width)) for plane in planes), margin, int((alpha > 0).sum())
+        *(plane.unflatten(0, (height, width)) for plane in planes),
+        margin,
+        median.view(height, width),
     )
 
 
 def render(gaussians, cameras, settings):
-    return [render_view(flatten(gaussians)[None], camera, settings) for camera in cameras]
+    return [render_view(activate(flatten(gaussians)[None]), camera, settings) for camera in cameras]
 
 
 def jacobian(gaussians, camera, settings):
-    """[N, 3 H W, D]. Each pixel has its own copy of the parameters, so three passes give it all."""
+    """[N, 4, H W, D], for three colours and depth. Each pixel has its own parameters."""
     copies = (
         flatten(gaussians).repeat(int(camera.width) * int(camera.height), 1, 1).requires_grad_()
     )
-    color = render_view(copies, camera, settings).color
-    rows = [
-        torch.autograd.grad(color[..., c].sum(), copies, retain_graph=True)[0] for c in range(3)
-    ]
-    return torch.cat(rows).transpose(0, 1)
+    view = render_view(activate(copies), camera, settings)
+    planes = [*view.color.unbind(-1), view.depth]
+    rows = [torch.autograd.grad(plane.sum(), copies, retain_graph=True)[0] for plane in planes]
+    return torch.stack(rows).permute(2, 0, 1, 3)
 
 
-def view_blocks(gaussians, cameras, settings):
+def view_blocks(gaussians, cameras, settings, pixel_weights=None, depth_weight=0.0):
     """[C, N, D, D]: each view's J^T J."""
-    jacobians = (jacobian(gaussians, camera, settings) for camera in cameras)
-    return torch.stack([J.mT @ J for J in jacobians])
+    blocks, channel_weights = [], torch.tensor([1, 1, 1, depth_weight], dtype=torch.float64)
+    for index, camera in enumerate(cameras):
+        J = jacobian(gaussians, camera, settings) * channel_weights.sqrt()[:, None, None]
+        if pixel_weights is not None:
+            J = J * pixel_weights[index].double().sqrt().reshape(-1, 1)
+        blocks.append(J.flatten(1, 2).mT @ J.flatten(1, 2))
+    return torch.stack(blocks)

@@ -55,11 +55,11 @@ class Engine:
     memory crashes here as it would with a GPU.
     """
 
-    def __init__(self, reverse):
+    def __init__(self, reverse, ordered=False):
         module, self.library = load()
         self.reverse = reverse
         self.native = module.Engine(
-            "cuda", 1, self.library.simt_device(), self.library.simt_stream()
+            "cuda", 1, self.library.simt_device(), self.library.simt_stream(), ordered
         )
         self.workspace_bytes = self.native.workspace_bytes
 
@@ -84,9 +84,12 @@ class Engine:
     def upload(self, value, copies):
         if isinstance(value, tuple):
             return tuple(self.upload(item, copies) for item in value)
-        if not isinstance(value, torch.Tensor) or not value.numel() or not value.is_contiguous():
+        if not isinstance(value, torch.Tensor) or not value.numel():
             return value
-        size = value.numel() * value.element_size()
+        last = sum(
+            (length - 1) * step for length, step in zip(value.shape, value.stride(), strict=True)
+        )
+        size = (last + 1) * value.element_size()
         address = self.library.simt_allocate(
             size, value.storage_offset() * value.element_size() % 256
         )
@@ -96,4 +99,4 @@ class Engine:
             ctypes.memmove(address, value.data_ptr(), size)
             copies.append((value.data_ptr(), address, size))
         memory = (ctypes.c_char * size).from_address(address)
-        return torch.frombuffer(memory, dtype=value.dtype).view(value.shape)
+        return torch.frombuffer(memory, dtype=value.dtype).as_strided(value.shape, value.stride())

@@ -1,0 +1,154 @@
+// One tile's pixels, and the pass over them from front to back. A lane owns a pixel of a cell; the
+// pixels stay in L1 while the splats stream past.
+#pragma once
+
+#include "cpu/stages.h"
+
+namespace poptimal::POPTIMAL_ISA {
+
+struct Canvas {
+  Lanes x[Tile::kColumns], y[Tile::kRows];  // pixel centres
+  Pixel<Lanes, IntLanes> pixels[Tile::kCells];
+  uint64_t open = 0;  // the cells with a pixel that has not stopped
+
+  int index, left, top;  // of the tile in the images
+  int width, height;     // of the part of it that is inside them
+
+  Canvas(const Batch& batch, const TileList& list)
+      : index(batch.index[list.view]), left(list.x), top(list.y) {
+    const Camera& camera = batch.cameras[list.view];
+    width = std::min(Tile::kWidth, int(camera.width) - left);
+    height = std::min(Tile::kHeight, int(camera.height) - top);
+    Floats across, down;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      across[lane] = list.x + lane % Tile::kCellWidth + 0.5f;
+      down[lane] = list.y + lane / Tile::kCellWidth + 0.5f;
+    }
+    for (int i = 0; i < Tile::kColumns; ++i) x[i] = across + float(i * Tile::kCellWidth);
+    for (int i = 0; i < Tile::kRows; ++i) y[i] = down + float(i * Tile::kCellHeight);
+    for (int cell = 0; cell < Tile::kCells; ++cell) {
+      const Mask inside =
+          (x[cell % Tile::kColumns] < camera.width) & (y[cell / Tile::kColumns] < camera.height);
+      pixels[cell] = {1.f, select(inside, IntLanes(kNeverStopped), IntLanes(0))};
+      open |= uint64_t(lane_bits(inside) != 0) << cell;
+    }
+  }
+
+  // Calls visit(cell, lane, y, x) for the pixels inside the image.
+  template <class Visit>
+  POPTIMAL_INLINE void for_each_pixel(Visit visit) const {
+    for (int row = 0; row < height; ++row) {
+      for (int column = 0; column < width; ++column)
+        visit(row / Tile::kCellHeight * Tile::kColumns + column / Tile::kCellWidth,
+              row % Tile::kCellHeight * Tile::kCellWidth + column % Tile::kCellWidth, top + row,
+              left + column);
+    }
+  }
+
+  // Calls set(cell, values) for every cell, with 0 outside the image and `missing` without one.
+  template <class Set>
+  POPTIMAL_INLINE void read(const Image<float> image, int channel, float missing, Set set) const {
+    Floats values[Tile::kCells];
+    if (image.data) {
+      std::memset(values, 0, sizeof values);
+      for_each_pixel([&](int cell, int lane, int y, int x) {
+        values[cell][lane] = image.at(index, y, x, channel);
+      });
+    }
+    for (int cell = 0; cell < Tile::kCells; ++cell)
+      set(cell, image.data ? Lanes(values[cell]) : Lanes(missing));
+  }
+
+  POPTIMAL_INLINE Whitened<Lanes> offsets(const Shape<Lanes>& shape, unsigned cell) const {
+    return whiten(shape, x[cell % Tile::kColumns], y[cell / Tile::kColumns]);
+  }
+
+  void close_stopped_cells(uint64_t cells) {
+    for (; cells; cells &= cells - 1) {
+      const int cell = __builtin_ctzll(cells);
+      const bool stopped = !lane_bits(IntLanes(kNeverStopped - 1) < pixels[cell].stop);
+      open &= ~(uint64_t(stopped) << cell);
+    }
+  }
+};
+
+POPTIMAL_INLINE Shape<Lanes> broadcast(const Shape<float>& s) {
+  return {s.x, s.y, s.xx, s.xy, s.yy, s.log2_opacity};
+}
+
+// The cells that each of kLanes splats reaches. Here a lane owns a splat.
+inline void find_cells(const Splat* splats, const int* slots, const TileList& list,
+                       uint64_t* cells) {
+  Lanes record[8];
+  Rows(reinterpret_cast<const float*>(splats), kSplatFloats, slots).load(0, 8, record);
+  const Shape<Lanes> shape{record[0], record[1], record[2], record[3], record[4], record[5]};
+  const Integers low = (Integers)record[6].v, high = (Integers)record[7].v;
+  const Box<Lanes> box{to_floats(low & 0xffff), to_floats(low >> 16), to_floats(high & 0xffff),
+                       to_floats(high >> 16)};
+  typedef uint32_t Bits __attribute__((vector_size(4 * kLanes)));
+  Bits halves[2] = {};
+  for_each_span<Tile>(
+      shape, box, list.x, list.y, [&](int row, Lanes first, Lanes end) POPTIMAL_LAMBDA {
+        const Bits bits = (Bits)((1 << to_integers(end)) - (1 << to_integers(first)));
+        halves[row / 4] |= bits << row % 4 * Tile::kColumns;
+      });
+  for (int lane = 0; lane < kLanes; ++lane)
+    cells[lane] = halves[0][lane] | uint64_t(halves[1][lane]) << 32;
+}
+
+// Calls paint(cell, weight, splat, position) for each visit of a cell. Returns how much of the list
+// it used, and leaves the cells that each of those entries visited in list.spare.
+template <class Painter>
+POPTIMAL_INLINE int forward(const Splat* splats, const TileList& list, const Settings settings,
+                            Canvas& canvas, Painter paint) {
+  constexpr int kGroup = 32;  // entries between checks for cells that have stopped
+  int position = 0;
+  while (position < list.length && canvas.open) {
+    const int count = std::min(kGroup, list.length - position);
+    int slots[kGroup];
+    uint64_t reached[kGroup], visited = 0;
+    for (int i = 0; i < count; ++i) slots[i] = list.slots[list.order[position + i].index];
+    pad_ids(slots, count);
+    for (int i = 0; i < count; i += kLanes) find_cells(splats, slots + i, list, reached + i);
+
+    const uint64_t open = canvas.open;
+    for (int i = 0; i < count; ++i, ++position) {
+      const Splat& splat = splats[slots[i]];
+      const Shape<Lanes> shape = broadcast(splat.shape);
+      const uint64_t cells = reached[i] & open;
+      for (uint64_t left = cells; left; left &= left - 1) {
+        const unsigned cell = __builtin_ctzll(left);
+        const Lanes power = log2_alpha(shape, canvas.offsets(shape, cell));
+        paint(cell, blend_forward(power, IntLanes(position), settings, canvas.pixels[cell]), splat,
+              position);
+      }
+      list.spare[position].cells = cells;
+      visited |= cells;
+    }
+    canvas.close_stopped_cells(visited);
+  }
+  return position;
+}
+
+// Only the transmittances.
+inline int forward(const Splat* splats, const TileList& list, const Settings& settings,
+                   Canvas& canvas) {
+  return forward(splats, list, settings, canvas, [](int, Lanes, const Splat&, int) {});
+}
+
+// The image, over the background.
+template <class Also>
+POPTIMAL_INLINE int paint(const Splat* splats, const TileList& list, const Settings& settings,
+                          Canvas& canvas, Paint<Lanes>* paints, Also also) {
+  const int used =
+      forward(splats, list, settings, canvas,
+              [&](int cell, Lanes weight, const Splat& splat, int position) POPTIMAL_LAMBDA {
+                paints[cell].add(weight, splat.colour, splat.depth);
+                also(cell, weight, splat, position);
+              });
+  for (int cell = 0; cell < Tile::kCells; ++cell)
+    paints[cell].finish(canvas.pixels[cell].transmittance, settings);
+  return used;
+}
+
+}  // namespace poptimal::POPTIMAL_ISA

@@ -1,0 +1,123 @@
+// The history, as a factor Q of each Gaussian's covariance: Q Q^T = Sigma = (H + lambda I)^-1.
+//
+// It comes as a row of floats, the "prior". prior(offset, count) gives a pointer to that
+// part of the row, good until the next call. Its layouts:
+//
+//   diagonal  the variances
+//   block2    the variances along each pair's eigenvectors, padded to an even count; then the
+//             cosine and sine of the first eigenvector, for each pair that holds geometry
+//   block     the columns of a lower-triangular Q with Q Q^T = Sigma, each from first_factor_row
+//             down; then, for kTraceFall, all of Sigma
+#pragma once
+
+#include "math/root.h"
+
+namespace poptimal {
+
+enum class Change {
+  kLogDet,     // rise in log det(H + lambda I): D-optimality
+  kTraceFall,  // fall in tr(Sigma): T-optimality
+  kLinear,     // tr(H_view Sigma): FisherRF's score, and A-optimality when Sigma = I
+};
+
+// An SH column starts at its coefficient's first channel, so that whole triples are read.
+POPTIMAL_INLINE int first_factor_row(const Selection& selection, int column) {
+  return column < selection.geometry ? column : column - (column - selection.geometry) % 3;
+}
+
+POPTIMAL_INLINE int prior_width(Structure structure, Change change, const Selection& selection) {
+  const int size = selection.size;
+  if (structure == Structure::kDiagonal) return size;
+  if (structure == Structure::kBlock2)
+    return 2 * divide_up(size, 2) + 2 * divide_up(selection.geometry, 2);
+  int width = change == Change::kTraceFall ? size * size : 0;
+  for (int j = 0; j < size; ++j) width += size - first_factor_row(selection, j);
+  return width;
+}
+constexpr int kMaxPriorRead = kMaxParameters + kGeometry + 2;
+
+template <int Rows, class F>
+POPTIMAL_INLINE F dot_rows(const F* a, const F* b) {
+  F sum = a[0] * b[0];
+  POPTIMAL_UNROLL
+  for (int r = 1; r < Rows; ++r) sum = sum + a[r] * b[r];
+  return sum;
+}
+
+// For block2. Calls visit(a, b, variances) with the two columns of root Q for each pair that holds
+// geometry, and returns the place where those pairs end. Neighbouring SH parameters are in
+// different channels, so the pairs from there on are diagonal.
+template <class F, int Rows, class Visit>
+POPTIMAL_INLINE int for_each_pair(const Root<F, Rows>& root, const F* basis,
+                                  const Selection& selection, const F* prior, Visit visit) {
+  const F* turns = prior + 2 * divide_up(selection.size, 2);
+  F first[Rows] = {};
+  const auto finish = [&](int pair, const F* second) POPTIMAL_LAMBDA {
+    const F *turn = turns + pair, spread_a = square_root(prior[pair]),
+            spread_b = square_root(prior[pair + 1]);
+    F a[Rows], b[Rows];
+    POPTIMAL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      a[r] = (turn[0] * first[r] + turn[1] * second[r]) * spread_a;
+      b[r] = (turn[0] * second[r] - turn[1] * first[r]) * spread_b;
+    }
+    visit(a, b, prior + pair);
+  };
+  POPTIMAL_UNROLL
+  for (int p = 0; p < kGeometry; ++p) {
+    const int place = selection.place[p];
+    if (place < 0) continue;
+    if (place % 2) finish(place - 1, root.column[p]);
+    POPTIMAL_UNROLL
+    for (int r = 0; r < Rows; ++r) first[r] = root.column[p][r];
+  }
+  const int end = selection.geometry;
+  if (end % 2 == 0) return end;
+  F partner[Rows] = {};  // of the last geometry parameter: the first SH one, if there is any
+  if (end < selection.size)
+    partner[Rows - 3] = root.colour[0] * (selection.first_coefficient ? basis[1] : basis[0]);
+  finish(end - 1, partner);
+  return end + 1;
+}
+
+// out = root x, for an x that is zero above place `first`; `tail` holds x from there on.
+template <class F, int Rows>
+POPTIMAL_INLINE void multiply_root(const Root<F, Rows>& root, const F* basis,
+                                   const Selection& selection, int first, const F* tail, F* out) {
+  F colour[3] = {0.f, 0.f, 0.f};
+  POPTIMAL_UNROLL
+  for (int k = 0; k < kMaxCoefficients; ++k) {
+    const int at = selection.colour_place(k, 0) - first;
+    if (!selection.has_coefficient(k) || at < 0) continue;
+    POPTIMAL_UNROLL
+    for (int c = 0; c < 3; ++c) colour[c] = colour[c] + basis[k] * tail[at + c];
+  }
+  POPTIMAL_UNROLL
+  for (int r = 0; r < Rows; ++r)
+    out[r] = r < Rows - 3 ? F(0.f) : colour[r - (Rows - 3)] * root.colour[r - (Rows - 3)];
+  POPTIMAL_UNROLL
+  for (int p = 0; p < kGeometry; ++p) {
+    if (selection.place[p] < first) continue;
+    const F x = tail[selection.place[p] - first];
+    POPTIMAL_UNROLL
+    for (int r = 0; r < Rows; ++r) out[r] = out[r] + root.column[p][r] * x;
+  }
+}
+
+// For block. Calls visit(z, dense) with each column of root Q, which is zero above the colour rows
+// unless `dense`. Returns where Q ends in the prior.
+template <class F, int Rows, class Prior, class Visit>
+POPTIMAL_INLINE int for_each_factor_column(const Root<F, Rows>& root, const F* basis,
+                                           const Selection& selection, Prior& prior, Visit visit) {
+  int offset = 0;
+  for (int j = 0; j < selection.size; ++j) {
+    const int first = first_factor_row(selection, j), count = selection.size - first;
+    F z[Rows];
+    multiply_root(root, basis, selection, first, prior(offset, count), z);
+    visit(z, j < selection.geometry);
+    offset += count;
+  }
+  return offset;
+}
+
+}  // namespace poptimal

@@ -1,0 +1,50 @@
+"""Makes FisherRF's imports find this package."""
+
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from typing import Any
+
+from .._checks import check_choice
+from .rasterizer import (
+    DepthRasterizer,
+    GaussianRasterizationSettings,
+    GaussianRasterizer,
+    SplaTAMRasterizer,
+)
+from .selector import HRegSelector
+
+
+def install(fork: str | None = None, *, selector: bool | Callable[[Any], Any] = False) -> None:
+    """Call it before FisherRF's modules are imported. Their modified rasteriser need not be built.
+
+    Args:
+        fork: "splatam" also takes the name `diff_gaussian_rasterization`. FisherRF itself trains
+            with Inria's package of that name, so by default it is left alone.
+        selector: True replaces FisherRF's `HRegSelector` with the batched one. A function of `args`
+            replaces it with what that returns.
+    """
+    rasterizers = {
+        "modified_diff_gaussian_rasterization": GaussianRasterizer,
+        "modified_diff_gaussian_rasterization_depth": DepthRasterizer,
+    }
+    if fork is not None:
+        check_choice("fork", fork, ["splatam"])
+        rasterizers["diff_gaussian_rasterization"] = SplaTAMRasterizer
+    for name, rasterizer in rasterizers.items():
+        _register(
+            name,
+            GaussianRasterizer=rasterizer,
+            GaussianRasterizationSettings=GaussianRasterizationSettings,
+        )
+    if selector:
+        chosen = selector if callable(selector) else HRegSelector
+        _register("active.H_reg", HRegSelector=chosen)
+        if methods := getattr(sys.modules.get("active"), "methods_dict", None):
+            methods["H_reg"] = chosen
+
+
+def _register(name: str, **members: object) -> None:
+    sys.modules[name] = module = module_from_spec(ModuleSpec(name, None))
+    vars(module).update(members)
