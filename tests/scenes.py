@@ -128,7 +128,8 @@ def inside(settings=COLOURED):
 def inria(antialiased=False):
     gaussians = random_gaussians(17, 24, 1, spread=1.3, scales=(0.01, 0.5), logits=(0, 8))
     gaussians.log_scales[:2] = math.log(1e-3)  # under the floor of the antialiasing
-    gaussians.logit_opacities[:2] = 9
+    gaussians.logit_opacities[:3] = 9
+    gaussians.means[2], gaussians.log_scales[2] = 0.2, math.log(0.6)  # capped at several pixels
     settings = dataclasses.replace(COLOURED, near=0.2, inria_rules=True, antialiased=antialiased)
     cameras = sphere(4, 50, 35, radius=2)
     cameras.Ks[:, 0, 2] += 4

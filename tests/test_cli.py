@@ -134,6 +134,34 @@ def test_a_mistake_is_one_line_and_status_2(run, tmp_path, line, cause):
     assert cause in err
 
 
+def test_keyframes_and_their_ranking(run):
+    target = GAUSSIANS.in_box((0, -1, -1), (1, 1, 1))
+    line, options = (
+        "keyframes scene.ply cameras.json --box 0,-1,-1,1,1,1 --depth-weight 2",
+        {"weights": target, "depth_weight": 2},
+    )
+    picks = [pick["index"] for pick in result(run, f"{line} --count 3")["picks"]]
+    assert picks == po.select_keyframes(GAUSSIANS, CAMERAS, count=3, **options).indices.tolist()
+    losses = [view["loss"] for view in result(run, f"{line} --rank")["losses"]]
+    assert losses == pytest.approx(
+        po.removal_losses(GAUSSIANS, CAMERAS, **options).tolist(), rel=1e-3
+    )
+
+
+def test_uncertainty_writes_maps_and_a_ply(run, tmp_path):
+    answer = result(run, "uncertainty scene.ply cameras.json --seen 0-2 --count 2 --output maps")
+    seen = po.hessian(GAUSSIANS, CAMERAS[:3])
+    maps = po.render_variance(GAUSSIANS, CAMERAS, seen)
+    assert [view["index"] for view in answer["views"]] == maps.mean((1, 2)).topk(2).indices.tolist()
+    lightness = np.asarray(Image.open(answer["views"][0]["file"]).convert("L")).flatten()
+    assert lightness[maps[answer["views"][0]["index"]].argmax()] == lightness.max()
+    coloured, levels = po.load_gaussians(answer["ply"]), po.uncertainty(seen, per_gaussian=True)
+    assert torch.equal(coloured.means, GAUSSIANS.means)
+    assert coloured.sh[levels.argmax()].sum() > coloured.sh[levels.argmin()].sum()
+    status, _, err = run("uncertainty maps/uncertainty.ply cameras.json --output maps")
+    assert (status, "is the model itself" in err) == (2, True)
+
+
 def test_demo_draws_its_picks(run, tmp_path):
     status, out, err = run("demo")
     assert status == 0

@@ -1,7 +1,10 @@
 """Batches, the memory budget, threads, devices and streams."""
 
+import os
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +13,7 @@ import torch
 import poptimal_cuda as po
 from poptimal_cuda import _backend, _memory
 
-from . import scenes
+from . import scenes, simt
 from .compare import assert_blocks_close, assert_close, dense
 from .test_hessians import STRUCTURES
 
@@ -114,9 +117,9 @@ def peak():
 
 gaussians, cameras = scenes.random_gaussians(0, 20_000, scales=(0.002, 0.01)), scenes.sphere(1000)
 seen = po.hessian(gaussians, cameras[:1])
-po.score_views(gaussians, cameras[:10], seen, max_memory=8_000_000)
+po.score_views(gaussians, cameras[:10], seen, max_memory=2_500_000)
 before = peak()
-po.score_views(gaussians, cameras, seen, max_memory=8_000_000)
+po.select_views(gaussians, cameras, seen, count=2, max_memory=8_000_000)
 print(1024 * (peak() - before))
 """
 
@@ -180,3 +183,41 @@ def test_gpu_memory_stays_within_the_budget():
     factor = 4 * 50_000 * (14 + 2)
     rounding = 4 << 20  # torch's allocator hands out whole blocks
     assert torch.cuda.max_memory_allocated() - before < budget + factor + rounding
+
+
+def test_deterministic_mode_gives_the_same_bits_in_any_order(device, request, monkeypatch):
+    gaussians, cameras = (
+        scenes.random_gaussians(4, 200, 1, logits=(-3, 0)).to(device),
+        scenes.sphere(3, 50, 40),
+    )
+    usual = po.hessian(gaussians, cameras)
+    torch.use_deterministic_algorithms(True)
+    try:
+        first = po.hessian(gaussians, cameras)
+        if request.node.get_closest_marker("emulated"):
+            other = simt.Engine(reverse=not _backend.engine_for(device).reverse, ordered=True)
+            monkeypatch.setattr(_backend, "engine_for", lambda device: other)
+        second = po.hessian(gaussians, cameras)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert torch.equal(first.diagonal(), second.diagonal())
+    assert_blocks_close(dense(first), dense(usual), 1e-5)
+
+
+def test_ctrl_c_stops_a_view_partway_and_leaves_the_history_alone(monkeypatch):
+    gaussians = scenes.random_gaussians(0, 3000, scales=(1, 2), logits=(-5, -4))
+    history = po.History(gaussians)
+    history.add(scenes.sphere(1))
+    before, moments = history.hessian.diagonal(), _backend._native.Engine.moments
+
+    def interrupted(*arguments):
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        moments(*arguments)
+
+    monkeypatch.setattr(_backend._native.Engine, "moments", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        history.add(scenes.sphere(1, 16384, 16384))  # minutes of work in one native call
+    signal.signal(signal.SIGINT, previous)
+    assert history.ids == [0]
+    assert torch.equal(history.hessian.diagonal(), before)

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import poptimal_cuda as po
+from poptimal_cuda import _backend
 
 from . import scenes
 from .compare import assert_close
@@ -59,3 +60,63 @@ def test_bad_counts(count, message):
     gaussians, cameras = scenes.random_gaussians(1, 5), scenes.sphere(3)
     with pytest.raises(ValueError, match=message):
         po.select_views(gaussians, cameras, po.hessian(gaussians, cameras), count=count)
+
+
+@pytest.mark.parametrize(
+    ("structure", "criterion"),
+    [("diagonal", "D"), ("diagonal", "fisherrf"), ("block", "D"), ("block2", "T")],
+)
+@pytest.mark.parametrize("max_memory", [None, 450_000], ids=["all cached", "some cached"])
+def test_caching_and_laziness_change_no_pick(device, structure, criterion, max_memory):
+    gaussians = scenes.random_gaussians(2, 150, spread=1.2, scales=(0.03, 0.2)).to(device)
+    cameras, options = scenes.sphere(24, 16, 16), {"criterion": criterion, "regularization": 1e-3}
+    best = po.select_keyframes(
+        gaussians, cameras, count=7, structure=structure, max_memory=max_memory, **options
+    )
+    picks = []
+    for gain in best.gains:
+        gains = po.score_views(
+            gaussians,
+            cameras,
+            po.hessian(gaussians, cameras[picks], structure=structure),
+            **options,
+        )
+        gains[picks] = -1
+        picks.append(int(gains.argmax()))
+        assert_close(gain, gains.max(), rtol=1e-4)
+    assert best.indices.tolist() == picks
+
+
+@pytest.mark.parametrize(("criterion", "is_lazy"), [("D", True), ("T", False)])
+def test_each_view_is_rendered_once_and_only_d_is_lazy(monkeypatch, criterion, is_lazy):
+    views = {"moments": 0, "score": 0}
+    for name in views:
+
+        def counted(engine, batch, *rest, name=name, call=getattr(_backend._native.Engine, name)):  # noqa: B008
+            views[name] += len(batch.indices)
+            call(engine, batch, *rest)
+
+        monkeypatch.setattr(_backend._native.Engine, name, counted)
+    po.select_keyframes(
+        scenes.random_gaussians(2, 150, spread=2), scenes.sphere(50), count=8, criterion=criterion
+    )
+    assert views["moments"] == 50
+    assert (views["score"] < sum(range(43, 51))) == is_lazy
+
+
+@pytest.mark.parametrize(("structure", "criterion"), [("diagonal", "T"), ("block", "D")])
+def test_a_views_removal_loses_its_gain_given_the_rest(device, structure, criterion):
+    case = scenes.case("inside")
+    blocks = criteria.restrict(case.blocks, structure)
+    losses = po.removal_losses(
+        case.gaussians.to(device),
+        case.cameras,
+        structure=structure,
+        criterion=criterion,
+        settings=case.settings,
+    )
+    expected = [
+        criteria.gain(blocks[torch.arange(5) != i].sum(0), blocks[i], criterion, 1e-6)
+        for i in range(5)
+    ]
+    assert_close(losses, torch.stack(expected), rtol=2e-2)

@@ -31,7 +31,7 @@ void write_counters(const Render& p, const Splat* splats, const TileList& list, 
 void paint_tile(const Render& p, const Splat* splats, const TileList& list) {
   Canvas canvas(p, list);
   Paint<Lanes> paints[Tile::kCells];
-  if (p.radii) {
+  if (p.counter.data) {
     Landmarks<Lanes, IntLanes> marks[Tile::kCells];
     const int used =
         paint(splats, list, p.settings, canvas, paints,

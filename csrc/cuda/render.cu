@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
 
 void render(const Context& context, const Render& p, Workspace& workspace) {
   const OnDevice device(context);
-  launch(context, p.radii ? render_kernel<true> : render_kernel<false>, cell_grid(p), kWarp,
+  launch(context, p.counter.data ? render_kernel<true> : render_kernel<false>, cell_grid(p), kWarp,
          kWarp * sizeof(Staged), RenderCells{p, bin(context, p, 0, p.radii, workspace)});
 }
 

@@ -60,13 +60,13 @@ template <int Channels, class F, class I>
 POPTIMAL_INLINE Pair<F, Channels> blend_backward(F power, I position, const F* colour,
                                                  const Settings& settings, Pixel<F, I>& pixel,
                                                  F* behind) {
-  const F uncapped = fast_exp2(power);
   const MaskOf<F> blended = (power >= kLog2MinAlpha) & (position < pixel.stop);
-  const F alpha = select(blended, minimum(uncapped, F(settings.max_alpha)), F(0.f));
+  const F uncapped = select(blended, fast_exp2(power), F(0.f));
+  const F alpha = minimum(uncapped, F(settings.max_alpha));
   pixel.transmittance = fast_divide(pixel.transmittance, 1.f - alpha);
   Pair<F, Channels> pair;
   pair.v = alpha * pixel.transmittance;
-  const F slope = select(uncapped > settings.flat_alpha, F(0.f), pair.v);
+  const F slope = select(uncapped > settings.flat_alpha, F(0.f), uncapped * pixel.transmittance);
   POPTIMAL_UNROLL
   for (int c = 0; c < Channels; ++c) {
     const F contrast = colour[c] - behind[c];

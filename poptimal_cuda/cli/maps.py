@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,7 +68,10 @@ def uncertainty(arguments: Namespace) -> int:
 
 def _most_uncertain(job: Job, seen: Hessian) -> list[View]:
     """By mean variance. FisherRF's score is the sum of a view's map, and needs no map."""
-    options = job.scoring | {"criterion": criteria.FISHERRF, "group": job.place.group}
+    options: dict[str, Any] = job.scoring | {
+        "criterion": criteria.FISHERRF,
+        "group": job.place.group,
+    }
     with progress_bar(shown=job.place.has_terminal) as progress:
         sums = score_views(job.gaussians, job.candidates, seen, progress=progress, **options).cpu()
     if not sums.any():

@@ -14,8 +14,15 @@ def select(arguments: Namespace) -> int:
         job = Job(arguments, place)
         count, seen = arguments.count or min(4, len(job.indices)), job.history()
         with progress_bar(shown=place.has_terminal) as progress:
-            options = job.scoring | {"count": count, "progress": progress, "group": place.group}
-            best = select_views(job.gaussians, job.candidates, seen, **options)
+            best = select_views(
+                job.gaussians,
+                job.candidates,
+                seen,
+                count=count,
+                progress=progress,
+                group=place.group,
+                **job.scoring,
+            )
         _report_picks(job, best)
     return 0
 

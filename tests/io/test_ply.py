@@ -57,6 +57,13 @@ def test_variants_read_as_the_clean_file(load, name):
     assert_same(load(VARIANTS[name]), GAUSSIANS)
 
 
+def test_a_saved_scene_reads_back(tmp_path):
+    scene = po.Gaussians(*GAUSSIANS._tensors(), po.RenderSettings(antialiased=True))
+    po.save_gaussians(scene, tmp_path / "out.ply")
+    assert_same(po.load_gaussians(tmp_path / "out.ply"), GAUSSIANS)
+    assert po.load_gaussians(tmp_path / "out.ply").settings == scene.settings
+
+
 def test_byte_colours(load):
     columns = {name: column for name, column in COLUMNS.items() if not name.startswith("f_")}
     columns |= {
