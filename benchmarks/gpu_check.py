@@ -138,6 +138,8 @@ def main() -> int:
         )
         time_kernels(report, device, arguments.scene)
         sanitize(report, device)
+        features = [python, "benchmarks/features.py", "--device", device, "--repeats", "1"]
+        report.run("features", [*features, "fused", "variance", "greedy", "selector"], 90)
     print(f"Wrote {arguments.output}")
     return int(any(step["status"] != "passed" for step in report.steps.values()))
 

@@ -117,7 +117,7 @@ def peak():
 
 gaussians, cameras = scenes.random_gaussians(0, 20_000, scales=(0.002, 0.01)), scenes.sphere(1000)
 seen = po.hessian(gaussians, cameras[:1])
-po.score_views(gaussians, cameras[:10], seen, max_memory=2_500_000)
+po.score_views(gaussians, cameras[:10], seen, max_memory=5_000_000)
 before = peak()
 po.select_views(gaussians, cameras, seen, count=2, max_memory=8_000_000)
 print(1024 * (peak() - before))

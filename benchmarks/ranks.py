@@ -1,0 +1,31 @@
+"""Times 100 candidates on however many ranks it is started with, one CPU thread or GPU each.
+
+torchrun --nproc-per-node 2 benchmarks/ranks.py
+"""
+
+import statistics
+
+import torch
+from throughput import frame, load_scene, seconds
+
+import poptimal_cuda as po
+from poptimal_cuda.cli._running import running
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    with running(None) as place:
+        name, gaussians = load_scene(None)
+        gaussians, cameras = gaussians.to(place.device), frame(gaussians, 100, 800)
+        seen = po.hessian(gaussians, cameras[::25], group=place.group)
+        times = seconds(
+            lambda: po.score_views(gaussians, cameras, seen, group=place.group), place.device, 5
+        )
+        if place.speaks:
+            print(
+                f"{name}: {statistics.median(times):.3f} s ({min(times):.3f} to {max(times):.3f})"
+            )
+
+
+if __name__ == "__main__":
+    main()
