@@ -11,7 +11,7 @@ import torch
 
 import poptimal_cuda as po
 from poptimal_cuda import fisherrf
-from poptimal_cuda.cli._demo_scene import knot
+from poptimal_cuda.bench.scenes import knot
 
 
 def main(device: str) -> None:

@@ -15,7 +15,7 @@ from throughput import frame, load_scene, seconds
 
 import poptimal_cuda as po
 from poptimal_cuda import fisherrf
-from poptimal_cuda.cli._demo_scene import knot
+from poptimal_cuda.bench.scenes import knot
 from poptimal_cuda.cli._running import choose_device, describe_device
 
 Call = Callable[[], object]

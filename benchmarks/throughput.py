@@ -19,7 +19,7 @@ from typing import Any
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda.cli._demo_scene import knot
+from poptimal_cuda.bench.scenes import knot
 from poptimal_cuda.cli._running import choose_device, describe_device
 
 BASE_COLOR = ["means", "log_scales", "quats", "logit_opacities", "sh_dc"]

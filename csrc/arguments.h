@@ -29,6 +29,8 @@ inline const std::vector<std::string> kLayouts = {"short",    "full",   "depth",
                                                   "gradient", "summed", "squared"};
 inline const std::vector<std::string> kStructures = {"diagonal", "block2", "block", "gradient"};
 inline const std::vector<std::string> kChanges = {"log_det", "trace_fall", "linear"};
+inline const std::vector<std::string> kStages = {"survey", "project", "bin",    "sort",
+                                                 "blend",  "moments", "factor", "lift"};
 
 inline void require(bool holds, const char* problem) {
   if (!holds) throw std::invalid_argument(problem);
@@ -45,9 +47,10 @@ inline int stride_of(Sums layout) {
   return with_layout(layout, [](auto sums) { return decltype(sums)::kStride; });
 }
 
-inline Selection to_selection(const ColumnsArgument& argument, const Scene& scene) {
+inline Selection to_selection(const ColumnsArgument& argument,
+                              int coefficients = kMaxCoefficients) {
   const auto& [chosen, first, end] = argument;
-  require(0 <= first && first <= 1 && first <= end && end <= scene.coefficients, "bad SH range");
+  require(0 <= first && first <= 1 && first <= end && end <= coefficients, "bad SH range");
   Selection selection{{}, 0, first, end, 0};
   for (int i = 0; i < kGeometry; ++i) selection.place[i] = chosen[i] ? selection.geometry++ : -1;
   selection.size = selection.geometry + 3 * (end - first);
@@ -86,6 +89,14 @@ inline Views to_views(Place place, const SceneArgument& tensors, const RulesArgu
           int(count)};
 }
 
+// The rows of a Hessian or a gradient.
+inline void* to_values(Place place, const Tensor& values, Structure structure, int size) {
+  const int64_t width = stored_width(structure, size);
+  if (structure == Structure::kBlock2 || structure == Structure::kBlock)
+    return values.data<double>("values", place, {Tensor::kAny, width});
+  return values.data<float>("values", place, {Tensor::kAny, width});
+}
+
 // A batch, and the tensors that go with it.
 class Arguments {
  public:
@@ -114,7 +125,7 @@ class Arguments {
 
   History history(const ColumnsArgument& columns, const std::string& name, Change change,
                   const Tensor& prior) const {
-    const Selection selection = to_selection(columns, batch.scene);
+    const Selection selection = to_selection(columns, batch.scene.coefficients);
     const auto structure = to_enum<Structure>(name, kStructures);
     const int width = prior_width(structure, change, selection);
     const bool one_row = prior.size(0) == 1;

@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 #include "backends.h"
+#include "cameras.h"
 
 namespace py = pybind11;
 
@@ -34,11 +35,24 @@ class SignalWatch final : public Watch {
   std::atomic<bool> raised_{false};
 };
 
+// For the benchmark, which times all calls in the process at once.
+std::atomic<bool> timing{false};
+std::atomic<int64_t> stage_clock[int(Stage::kCount)];
+
+// Turns the clock on or off. Returns the threads' seconds in each stage since the last call.
+py::dict time_stages(bool on) {
+  timing = on;
+  py::dict seconds;
+  for (size_t i = 0; i < kStages.size(); ++i)
+    seconds[kStages[i].c_str()] = 1e-9 * stage_clock[i].exchange(0);
+  return seconds;
+}
+
 // A back end, with the threads or the stream of one call.
 class Engine {
  public:
   Engine(const std::string& name, int threads, int device, uintptr_t stream, bool ordered)
-      : context_{threads, nullptr, device, reinterpret_cast<void*>(stream), ordered} {
+      : context_{threads, nullptr, nullptr, device, reinterpret_cast<void*>(stream), ordered} {
     for (const Backend* backend : available_backends())
       if (name == backend->name) backend_ = backend;
     require(backend_ && threads > 0, "no such back end");
@@ -50,34 +64,34 @@ class Engine {
                          int stride, size_t available) const {
     if (splats > kMaxCount) return kTooLarge;
     const Extent extent{views, int(splats), entries, width, height};
-    return std::max(score_bytes(views),
+    return std::max(score_bytes(views, splats),
                     backend_->workspace_bytes(context_, extent, stride, available));
   }
 
-  static size_t score_bytes(int views) {
+  static size_t score_bytes(int views, int64_t splats) {
     Workspace sizing;
-    sizing.take<double>(views * kScoreParts);
+    sizing.take<double>(std::max<int64_t>(views * kScoreParts, splats));
     return sizing.used();
   }
 
   void survey(const SceneArgument& scene, const RulesArgument& rules, const Tensor& cameras,
-              const Tensor& words, const Tensor& totals) const {
+              const Tensor& words, const Tensor& totals, bool inspect) const {
     const Views views = to_views(place_, scene, rules, cameras, words);
-    int64_t* pairs = totals.data<int64_t>("totals", place_, {views.count, 2});
-    run(backend_->survey, Survey{views, reinterpret_cast<Totals*>(pairs)});
+    int64_t* rows = totals.data<int64_t>("totals", place_, {views.count, 3});
+    run(backend_->survey, Survey{views, reinterpret_cast<Totals*>(rows), inspect});
   }
 
   void render(const BatchArgument& batch,
-              const std::tuple<Tensor, Maybe, Maybe, Maybe, Maybe, Maybe>& images,
+              const std::tuple<Tensor, Maybe, Maybe, Maybe, Maybe, Maybe, Maybe>& images,
               const Tensor& scratch) const {
     const Arguments a(place_, batch);
-    const auto& [colour, depth, alpha, median, counter, radii] = images;
+    const auto& [colour, depth, alpha, median, counter, radii, pairs] = images;
     require(bool(radii) == bool(median) && bool(radii) == bool(counter), "an image is missing");
     Workspace workspace = to_workspace(scratch);
     run(backend_->render,
         Render{a.batch, a.image("color", colour, true), a.image("depth", depth),
                a.image("alpha", alpha), a.image("median", median), a.image<int>("counter", counter),
-               a.rows<int>("radii", radii, a.batch.scene.count)},
+               a.rows<int>("radii", radii, a.batch.scene.count), a.image("pairs", pairs)},
         workspace);
   }
 
@@ -100,19 +114,36 @@ class Engine {
     const Arguments a(place_, batch);
     const Lifting lifting = a.lifting(layout, sums);
     const auto structure = to_enum<Structure>(name, kStructures);
-    const Selection selection = to_selection(columns, a.batch.scene);
-    const int64_t rows = values.size(0), width = stored_width(structure, selection.size);
+    const Selection selection = to_selection(columns, a.batch.scene.coefficients);
+    const int64_t rows = values.size(0);
     const int count = a.batch.scene.count;
     require(first >= 0 && first % kWordBits == 0 && first + rows <= count,
             "bad range of Gaussians");
     require(structure != Structure::kGradient || lifting.layout == Sums::kGradient ||
                 lifting.layout == Sums::kGaussNewton,
             "those sums hold no gradient");
-    void* data = structure == Structure::kBlock2 || structure == Structure::kBlock
-                     ? static_cast<void*>(values.data<double>("values", place_, {rows, width}))
-                     : values.data<float>("values", place_, {rows, width});
+    void* data = to_values(place_, values, structure, selection.size);
     run(backend_->accumulate, Accumulate{lifting, selection, structure, data, first, int(rows),
                                          a.rows<float>("centres", centres, count, 2)});
+  }
+
+  void factor(const ColumnsArgument& columns, const std::string& name,
+              const std::string& change_name, double regularization, const Tensor& values,
+              const Tensor& quats, const Maybe& rows, const Tensor& prior,
+              const Maybe& traces) const {
+    const Selection selection = to_selection(columns);
+    const auto structure = to_enum<Structure>(name, kStructures);
+    const auto change = to_enum<Change>(change_name, kChanges);
+    const int64_t count = values.size(0);
+    const int width = prior_width(structure, change, selection);
+    run(backend_->factor,
+        Factor{selection, structure, change, regularization,
+               to_values(place_, values, structure, selection.size),
+               quats.data<float>("quats", place_, {count, 4}),
+               rows ? rows->data<int64_t>("rows", place_, {Tensor::kAny}) : nullptr,
+               int(rows ? rows->size(0) : count),
+               prior.data<float>("prior", place_, {count, width}), width,
+               traces ? traces->data<double>("traces", place_, {count}) : nullptr});
   }
 
   void score(const BatchArgument& batch, const std::string& layout, const Tensor& sums,
@@ -151,6 +182,7 @@ class Engine {
     SignalWatch watch;
     Context context = context_;
     context.watch = &watch;
+    context.clock = timing ? stage_clock : nullptr;
     try {
       const py::gil_scoped_release unlocked;
       operation(context, rest...);
@@ -198,6 +230,20 @@ PYBIND11_MODULE(_native, module) {
   module.attr("TOO_LARGE") = kTooLarge;
   module.attr("WORD_BITS") = kWordBits;
   module.attr("LOSS_BLOCK") = std::make_pair(kLossWidth, kLossHeight);
+  module.attr("ROUNDING") = kRounding;
+  module.def("limit", [](const std::string& form, int field) {
+    require(field >= 0 && field < kFields, "no such field");
+    const Range range = limit(to_enum<Form>(form, kForms), field);
+    return std::make_pair(range.low, range.high);
+  });
+  module.def("prior_width", [](const ColumnsArgument& columns, const std::string& structure,
+                               const std::string& change) {
+    return prior_width(to_enum<Structure>(structure, kStructures),
+                       to_enum<Change>(change, kChanges), to_selection(columns));
+  });
+  module.def("find_fault", &find_fault);
+  module.def("camera_table", &camera_table);
+  module.def("time_stages", &time_stages);
   module.def("score_bytes", &Engine::score_bytes);
   module.def("prefer_huge_pages", &prefer_huge_pages);
 
@@ -208,6 +254,7 @@ PYBIND11_MODULE(_native, module) {
       .def("render", &Engine::render)
       .def("moments", &Engine::moments)
       .def("accumulate", &Engine::accumulate)
+      .def("factor", &Engine::factor)
       .def("score", &Engine::score)
       .def("variance", &Engine::variance);
 }

@@ -5,14 +5,18 @@
 //   render      project -> bin and sort -> blend
 //   moments     project -> bin and sort -> blend -> moment sums
 //   accumulate  moments -> lift -> added to a Hessian or a gradient
+//   factor      a history -> its prior
 //   score       moments -> lift -> one change for each view
 //   variance    the history -> each splat's spread -> project -> bin and sort -> blend
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "math/criteria.h"
+#include "math/factor.h"
 #include "math/footprint.h"
+#include "math/limits.h"
 #include "math/variance.h"
 #include "workspace.h"
 
@@ -32,9 +36,13 @@ struct Watch {
 };
 struct Stopped {};
 
+enum class Stage { kSurvey, kProject, kBin, kSort, kBlend, kMoments, kFactor, kLift, kCount };
+
 struct Context {
   int threads;   // on a CPU
   Watch* watch;  // on a CPU
+  // On a CPU, if given: the nanoseconds that all threads have spent in each Stage.
+  std::atomic<int64_t>* clock;
   int device;    // on a GPU
   void* stream;  // on a GPU
   bool ordered;  // on a GPU: add sums in a fixed order, as a CPU always does
@@ -70,10 +78,20 @@ struct Views {
 // An entry is a splat in the list of one tile.
 struct Totals {
   int64_t splats, entries;
+  int64_t faults;  // above 0 if the scene was inspected and breaks a limit
+
+  // For a word that holds its entries in splats_before, or -1 for a fault.
+  POPTIMAL_INLINE static Totals of(Word word) {
+    return {count_bits(word.visible), word.splats_before, word.splats_before < 0};
+  }
+  POPTIMAL_INLINE void operator+=(const Totals& more) {
+    splats += more.splats, entries += more.entries, faults += more.faults;
+  }
 };
 
 struct Survey : Views {
   Totals* totals;  // [count]
+  bool inspect;    // whether to check the scene against its limits, along with the first view
 };
 
 // All that the size of a batch's workspace depends on.
@@ -149,6 +167,9 @@ struct Render : Batch {
   Image<float> median;  // the depth at which transmittance falls under a half, or -1
   Image<int> counter;   // the last blended splat's place in the list of a 16 x 16 tile, from 1
   int* radii;           // [cameras, Gaussians]; written only for splats
+  Image<float> pairs;   // how many splats a pixel blends
+
+  bool has_landmarks() const { return counter.data || pairs.data; }
 };
 
 // A block of pixels whose loss is summed in one place.
@@ -194,7 +215,24 @@ struct Variance : Batch, History {
   Image<float> variance;
 };
 
-// A score adds up this many partial sums for each view, in a fixed order.
+struct Factor {
+  Selection selection;
+  Structure structure;
+  Change change;
+  double regularization;
+  const void* values;  // as in Accumulate
+  const float* quats;
+  const int64_t* rows;  // [count], if given: the only Gaussians to factor
+  int count;
+  float* prior;  // [Gaussians, prior_stride]
+  int prior_stride;
+  double* traces;  // [Gaussians], if given: tr(Sigma)
+
+  POPTIMAL_INLINE size_t row(int i) const { return rows ? rows[i] : i; }
+};
+
+// A score is added up in a fixed order: on a CPU from this many partial sums for each view, and on
+// a GPU from one for each splat.
 constexpr int kScoreParts = 1024;
 
 struct Backend {
@@ -207,6 +245,7 @@ struct Backend {
   void (*render)(const Context&, const Render&, Workspace&);
   void (*moments)(const Context&, const Moments&, Workspace&);
   void (*accumulate)(const Context&, const Accumulate&);
+  void (*factor)(const Context&, const Factor&);
   void (*score)(const Context&, const Score&, Workspace&);
   void (*variance)(const Context&, const Variance&, Workspace&);
 };

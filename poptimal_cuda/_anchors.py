@@ -12,25 +12,29 @@ _DRIFT = 0.05  # of the scene's radius; training moves means less, and reorderin
 
 
 class Anchors(NamedTuple):
-    rows: Tensor  # [S]
-    values: Tensor  # [S, 6] in float64: means and log-scales
+    places: Tensor | range  # [S]
+    values: Tensor  # [S, 6]: means and log-scales
 
     @classmethod
     def of(cls, gaussians: Gaussians, rows: Tensor | None = None) -> "Anchors":
-        if rows is None:
-            rows = torch.arange(
-                0, len(gaussians), len(gaussians) // _COUNT + 1, device=gaussians.device
-            )
-        rows = rows.to(gaussians.device)
-        parts = (gaussians.means.detach()[rows], gaussians.log_scales.detach()[rows])
-        return cls(rows, torch.cat([part.double() for part in parts], dim=1))
+        count = len(gaussians)
+        evenly = range(0, count, count // _COUNT + 1)
+        index = slice(None, None, evenly.step) if rows is None else rows.to(gaussians.device)
+        values = torch.cat((gaussians.means[index], gaussians.log_scales[index]), 1)
+        return cls(
+            evenly if rows is None else rows, values.detach() if values.requires_grad else values
+        )
+
+    @property
+    def rows(self) -> Tensor:
+        return torch.as_tensor(self.places, dtype=torch.int64, device="cpu")
 
     def check(self, other: "Anchors", name: str) -> None:
         """Raises if the rows that both have are far apart."""
-        mine, theirs = (self.rows.cpu()[:, None] == other.rows.cpu()).nonzero().unbind(1)
+        mine, theirs = (self.rows[:, None] == other.rows).nonzero().unbind(1)
         if not len(mine):
             return
-        means, log_scales = self.values.cpu()[mine].split(3, dim=1)
+        means, log_scales = self.values.cpu().double()[mine].split(3, dim=1)
         distance = (other.values.cpu()[theirs, :3] - means).norm(dim=1).median()
         radius = (means - means.median(0).values).norm(dim=1).median()
         allowed = max(_DRIFT * radius, log_scales.amax(1).median().exp())

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from importlib import import_module
-from typing import NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 import torch  # before the extension, so that the two share torch's OpenMP threads
 from torch import Tensor
@@ -24,7 +25,13 @@ TOO_LARGE: int = _native.TOO_LARGE
 WORD_BITS: int = _native.WORD_BITS
 STRIDES: dict[str, int] = _native.STRIDES  # floats for each splat, by layout
 LOSS_BLOCK: tuple[int, int] = _native.LOSS_BLOCK  # width and height
-score_bytes: Callable[[int], int] = _native.score_bytes
+ROUNDING: float = _native.ROUNDING
+limit: Callable[[str, int], tuple[float, float]] = _native.limit
+prior_width: Callable[["Columns", str, str], int] = _native.prior_width
+find_fault: Callable[[Any], tuple[int, str] | None] = _native.find_fault
+camera_table: Callable[[Any, Any, Any, Sequence[float]], Any] = _native.camera_table
+time_stages: Callable[[bool], dict[str, float]] = _native.time_stages
+score_bytes: Callable[[int, int], int] = _native.score_bytes
 prefer_huge_pages: Callable[[int, int], None] = _native.prefer_huge_pages
 
 CPU_BACKENDS = [name for name in BACKENDS if name != "cuda"]  # fastest first
@@ -92,6 +99,7 @@ class Images(NamedTuple):
     median: Tensor | None = None
     counter: Tensor | None = None
     radii: Tensor | None = None
+    pairs: Tensor | None = None
 
 
 class Pixels(NamedTuple):
@@ -120,7 +128,14 @@ class Engine(Protocol):
     ) -> int: ...
 
     def survey(
-        self, scene: Scene, rules: Rules, cameras: Tensor, words: Tensor, totals: Tensor, /
+        self,
+        scene: Scene,
+        rules: Rules,
+        cameras: Tensor,
+        words: Tensor,
+        totals: Tensor,
+        inspect: bool,
+        /,
     ) -> None: ...
 
     def render(self, batch: Batch, images: Images, workspace: Tensor, /) -> None: ...
@@ -139,6 +154,20 @@ class Engine(Protocol):
         values: Tensor,
         first: int,
         centres: Tensor | None,
+        /,
+    ) -> None: ...
+
+    def factor(
+        self,
+        columns: Columns,
+        structure: str,
+        change: str,
+        regularization: float,
+        values: Tensor,
+        quats: Tensor,
+        rows: Tensor | None,
+        prior: Tensor,
+        traces: Tensor | None,
         /,
     ) -> None: ...
 
@@ -170,6 +199,9 @@ class Engine(Protocol):
     ) -> None: ...
 
 
+_engine: Callable[..., Engine] = lru_cache(_native.Engine)  # it holds no state
+
+
 def cpu_backend() -> str:
     name = os.environ.get("POPTIMAL_CPU") or CPU_BACKENDS[0]
     if name not in CPU_BACKENDS:
@@ -187,4 +219,4 @@ def engine_for(device: torch.device) -> Engine:
         )
     else:
         where = ("cuda", 1, device.index, torch.cuda.current_stream(device).cuda_stream)
-    return cast(Engine, _native.Engine(*where, torch.are_deterministic_algorithms_enabled()))
+    return _engine(*where, torch.are_deterministic_algorithms_enabled())

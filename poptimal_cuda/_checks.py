@@ -36,6 +36,8 @@ def _plain(value: Any) -> Any:
 
 
 def as_number(name: str, value: object, low: float, high: float) -> float:
+    if (type(value) is float or type(value) is int) and low <= value <= min(high, 1e300):
+        return float(value)  # as below, in a tenth of the time
     number = _plain(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be a number, got {reprlib.repr(value)}")
@@ -66,17 +68,17 @@ def as_tensor(name: str, value: object) -> Tensor:
 
 def as_floats(name: str, value: object, *shape: int | str) -> Tensor:
     """A floating-point tensor of that shape, in which a letter stands for any length."""
-    tensor = as_tensor(name, value)
+    tensor = value if isinstance(value, Tensor) else as_tensor(name, value)
     if not tensor.is_floating_point():
         raise TypeError(f"{name} must hold floating-point numbers, got {tensor.dtype}")
-    if tensor.ndim != len(shape) or any(
-        wanted != length
-        for wanted, length in zip(shape, tensor.shape, strict=True)
-        if not isinstance(wanted, str)
-    ):
-        wanted_shape = ", ".join(map(str, shape))
-        raise ValueError(f"{name} must have shape [{wanted_shape}], got {list(tensor.shape)}")
-    return tensor
+    found = tensor.shape
+    if len(found) == len(shape):
+        for axis, wanted in enumerate(shape):
+            if wanted != found[axis] and type(wanted) is not str:
+                break
+        else:
+            return tensor
+    raise ValueError(f"{name} must have shape [{', '.join(map(str, shape))}], got {list(found)}")
 
 
 def check_rows(name: str, values: Tensor, valid: Tensor, rule: str) -> None:

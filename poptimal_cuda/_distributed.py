@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -38,9 +38,12 @@ class Team:
                 data + repr((pipeline.count, pipeline.rules, options)).encode()
             )
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self) -> AbstractContextManager[None]:
         """Work that fails on every rank if it fails on one, so that none is left waiting."""
+        return nullcontext() if self.size == 1 else self._together()
+
+    @contextmanager
+    def _together(self) -> Iterator[None]:
         try:
             yield
         except Exception:
@@ -56,9 +59,15 @@ class Team:
 
     def _compare(self, failed: bool) -> list[int]:
         state = [int(failed), self._print, -self._print]
-        if self.size > 1:
-            state = self.maximum(torch.tensor(state, dtype=torch.int64, device="cpu")).tolist()
-        return state
+        return self.maximum(torch.tensor(state, dtype=torch.int64, device="cpu")).tolist()
+
+    def gather(self, mine: Tensor, count: int) -> Tensor:
+        """A number for each camera, from each rank's numbers for its share."""
+        if self.size == 1:
+            return mine
+        values = mine.new_zeros(count)
+        values[self.rank :: self.size] = mine
+        return self.sum(values)
 
     def maximum(self, values: Tensor) -> Tensor:
         return self._reduce(values, "MAX")

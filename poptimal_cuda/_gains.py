@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from ._backend import prior_width
 from ._pipeline import Pipeline
 from ._steps import Step
 from .criteria import FISHERRF, as_gaussian_weights, as_power, as_regularization, log_power_mean
@@ -67,25 +68,28 @@ class LinearGain(Gain):
     change = "linear"
     diminishing = True
     prior: Tensor  # [N, prior width]
-    traces: Tensor  # [N]: tr(Sigma)
+    traces: Tensor | None = None  # [N]: tr(Sigma), for those that need it
 
     def refresh(self, rows: Tensor | None = None) -> None:
-        values = self.seen._values
         if rows is None:
-            unseen, trace = self._prior(values.new_zeros(1, self.structure.width), slice(1))
+            width = prior_width(self.columns, self.structure.name, self.change)
             self.prior = self.structure.allocate(
-                "the factor", len(values), unseen.shape[1], unseen.dtype, values.device
+                "the factor", len(self.seen), width, torch.float32, self.pipeline.device
             )
-            self.traces = trace.repeat(len(values))
-            if self.structure.name == "block":  # where it pays to factor only what was seen
-                self.prior[:] = unseen
-                rows = values.amax(1).nonzero()[:, 0]
-        for chunk in self._chunks(rows):
-            self.prior[chunk], self.traces[chunk] = self._prior(values[chunk], chunk)
+        self._factor(rows)
 
-    def _prior(self, values: Tensor, rows: slice | Tensor) -> tuple[Tensor, Tensor]:
-        quats = self.pipeline.scene.quats[rows]
-        return self.structure.prior(values, quats, self.regularization, self.change)
+    def _factor(self, rows: Tensor | None) -> None:
+        self.pipeline.engine.factor(
+            self.columns,
+            self.structure.name,
+            self.change,
+            self.regularization,
+            self.seen._values,
+            self.pipeline.scene.quats,
+            rows,
+            self.prior,
+            self.traces,
+        )
 
     def measure(self, step: Step, out: Tensor) -> None:
         step.score(self.columns, self.structure.name, self.change, self.prior, self.weights, out)
@@ -95,12 +99,18 @@ class _DGain(LinearGain):
     change = "log_det"
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
-        return measured / 2
+        return measured.mul_(0.5)
 
 
 class _TGain(LinearGain):
     change = "trace_fall"
     diminishing = False
+    traces: Tensor
+
+    def refresh(self, rows: Tensor | None = None) -> None:
+        if rows is None:
+            self.traces = self.seen._values.new_empty(len(self.seen), dtype=torch.float64)
+        super().refresh(rows)
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         share = measured / self._total(self.traces)

@@ -13,6 +13,8 @@ from ._checks import as_number
 MB = 10**6
 CPU_BUDGET = 512 * MB
 _ALWAYS_FITS = 32 * MB  # not worth asking the system about
+_HUGE_PAGE = 2 << 20
+_BYTES = {torch.uint8: 1, torch.int32: 4, torch.float32: 4, torch.float64: 8}
 
 
 def describe(size: float) -> str:
@@ -24,8 +26,10 @@ def describe(size: float) -> str:
 
 def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return int(torch.cuda.mem_get_info(device)[0] + cached)
+        free = torch.cuda.mem_get_info(device)[0]
+        stats = torch.cuda.memory_stats_as_nested_dict(device)  # memory_stats is far slower
+        reserved, used = (stats[f"{kind}_bytes"]["all"] for kind in ("reserved", "allocated"))
+        return int(free + reserved["current"] - used["current"])
     return int(psutil.virtual_memory().available)
 
 
@@ -51,13 +55,9 @@ def allocate(
     what: str, shape: Sequence[int], dtype: torch.dtype, device: torch.device, advice: str
 ) -> Tensor:
     """An empty tensor that may be large."""
-    size = (
-        math.prod(shape)
-        * (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype).bits
-        // 8
-    )
+    size = math.prod(shape) * _BYTES[dtype]
     check_fits(what, size, device, advice)
     tensor = torch.empty(shape, dtype=dtype, device=device)
-    if device.type == "cpu":
+    if size > _HUGE_PAGE and tensor.is_cpu:
         prefer_huge_pages(tensor.data_ptr(), size)
     return tensor

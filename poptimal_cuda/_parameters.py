@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from ._backend import Columns
 from ._checks import check_choice
@@ -19,13 +19,13 @@ class Parameters:
     @classmethod
     def parse(cls, names: str | Iterable[str] | None, sh_degree: int) -> "Parameters":
         if names is None or names is all or (isinstance(names, str) and names == "all"):  # type: ignore[comparison-overlap]
-            return cls(GROUPS, sh_degree)
+            return _shared(GROUPS, sh_degree)
         if not isinstance(names, Iterable):
             raise TypeError(f"parameters must be a list of names, got {names!r}")
         chosen = [names] if isinstance(names, str) else list(names)
         for name in chosen:
             check_choice("each of parameters", name, GROUPS)
-        parameters = cls(tuple(group for group in GROUPS if group in chosen), sh_degree)
+        parameters = _shared(tuple(group for group in GROUPS if group in chosen), sh_degree)
         if parameters.size == 0:
             raise ValueError(
                 f"parameters must name something that Gaussians of SH degree {sh_degree} have, "
@@ -41,12 +41,15 @@ class Parameters:
         end = (self.sh_degree + 1) ** 2 if "sh_rest" in self.groups else 1
         return Columns(geometry, 0 if "sh_dc" in self.groups else 1, end)
 
-    @property
+    @cached_property
     def geometry(self) -> int:
         """How many come before the SH coefficients."""
         return sum(self.columns.geometry)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """D."""
         return self.geometry + 3 * (self.columns.end_coefficient - self.columns.first_coefficient)
+
+
+_shared = cache(Parameters)  # so that their properties are worked out once

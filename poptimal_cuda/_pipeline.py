@@ -16,10 +16,10 @@ from ._backend import (
     Images,
     Pixels,
     Rules,
-    Scene,
 )
 from ._checks import as_tensor, as_weights, check_type
 from ._memory import allocate, budget_for, describe, free_memory, step_bytes
+from ._scenes import Prepared
 from ._steps import Cache, Step
 from .cameras import Cameras
 
@@ -49,24 +49,28 @@ class _Plan:
 
 
 class Pipeline:
-    """A scene and cameras, checked and in the form that the kernels read."""
+    """A scene and cameras in the form that the kernels read."""
 
     def __init__(
         self,
-        scene: tuple[Scene, list[float]],
+        prepared: Prepared,
         cameras: Cameras,
         rules: Rules,
         max_memory: int | None,
         pixel_weights: Tensor | None = None,
     ) -> None:
         check_type("cameras", cameras, Cameras)
-        self.scene, origin = scene
-        self.count = len(self.scene.means)
+        self.scene = prepared.scene
+        self.count = self.scene.means.shape[0]
         self.device = self.scene.means.device
         self.engine = _backend.engine_for(self.device)
         self.rules = rules
-        self.table = cameras._table(origin).to(self.device)
-        self.sizes: list[list[int]] = cameras._sizes().tolist()
+        self.table, self.sizes = cameras._table(prepared.origin)
+        if self.scene.means.is_cuda:
+            self.table = self.table.to(self.device, non_blocking=True)
+        self._unchecked: Prepared | None = prepared  # until the first survey has seen its values
+        if not self.sizes:
+            prepared.check()
         self.names = cameras.names
         self.pixels = Pixels(as_pixel_weights(pixel_weights, cameras, self.device))
         self.budget = budget_for(max_memory, self.device)
@@ -87,7 +91,7 @@ class Pipeline:
         self, layout: str, indices: Sequence[int] | None = None, reserve: int = 0
     ) -> Iterator[Step]:
         """Steps whose sums are filled. Those from the cache come first."""
-        indices = range(len(self.table)) if indices is None else indices
+        indices = range(len(self.sizes)) if indices is None else indices
         cache = self.cache if self.cache is not None and self.cache.layout == layout else None
         if cache is not None:
             yield from cache.steps(indices)
@@ -100,7 +104,7 @@ class Pipeline:
 
     def steps(self, layout: str) -> Iterator[Step]:
         """Batches of all cameras, with room for the sums of a layout, or for none."""
-        return (step for step, _ in self._steps(layout, range(len(self.table)), 0, None))
+        return (step for step, _ in self._steps(layout, range(len(self.sizes)), 0, None))
 
     def _steps(
         self, layout: str, indices: Sequence[int], reserve: int, cache: Cache | None
@@ -112,52 +116,62 @@ class Pipeline:
         if not indices:
             return
         word_count = -(-self.count // WORD_BITS)
-        view_bytes = 8 * word_count + 16
+        view_bytes = 8 * word_count + 24
         group = min(len(indices), _MAX_SURVEY_VIEWS, max(1, self.budget // 16 // view_bytes))
         reserve += group * view_bytes
         words = torch.empty(group, word_count, 2, dtype=torch.int32, device=self.device)
-        totals = torch.empty(group, 2, dtype=torch.int64, device=self.device)
-        pool = torch.empty(0, dtype=torch.uint8, device=self.device)
+        pool, size = words, 0  # until there is one
         stride = STRIDES.get(layout, 0)
         for start in range(0, len(indices), group):
             chosen = list(indices[start : start + group])
             cameras = self._rows(chosen)
-            count = len(chosen)
-            self.engine.survey(self.scene, self.rules, cameras, words[:count], totals[:count])
-            plans = self._plan(chosen, totals[:count].tolist(), layout, reserve)
-            size = max(len(pool), *(plan.size for plan in plans))
+            totals = self._survey(cameras, _run(words, 0, len(chosen)))
+            plans = self._plan(chosen, totals, layout, reserve)
+            held, size = size, max(size, *[plan.size for plan in plans])
             free = self.budget - reserve - max(size, self.room)
             if self.cache is not None and self.cache.size > free:
                 self.cache.clear()
-            if size > len(pool):
-                pool.untyped_storage().resize_(0)  # the caller may still hold the last step
+            if size > held:
+                if held:
+                    pool.untyped_storage().resize_(0)  # the caller may still hold the last step
                 pool = self._allocate(size)
             kept, own = (
                 (0, pool) if cache is None else self._reserve_cache(cache, plans, free, view_bytes)
             )
             for number, plan in enumerate(plans):
-                run, splats = slice(plan.first, plan.first + plan.count), plan.first_slots[-1]
+                first, end, splats = plan.first, plan.first + plan.count, plan.first_slots[-1]
                 batch = Batch(
                     self.scene,
                     self.rules,
-                    cameras[run],
-                    words[run],
-                    chosen[run],
+                    _run(cameras, first, end),
+                    _run(words, first, end),
+                    chosen[first:end],
                     plan.first_slots,
                     plan.entries,
                     plan.width,
                     plan.height,
                 )
                 memory, own = (own, own[plan.sums_bytes :]) if number < kept else (pool, own)
-                sums = memory[: 4 * splats * stride].view(torch.float32).view(splats, stride)
+                sums = memory.view(torch.float32).as_strided((splats, stride), (stride, 1))
                 yield (
                     Step(self.engine, batch, layout, sums, pool[plan.sums_bytes : plan.size]),
                     number < kept,
                 )
 
+    def _survey(self, cameras: Tensor, words: Tensor) -> list[list[int]]:
+        """Fills `words`, and gives each view's splats, entries and faults."""
+        totals = torch.empty(words.shape[0], 3, dtype=torch.int64, device=self.device)
+        unchecked = self._unchecked
+        self.engine.survey(self.scene, self.rules, cameras, words, totals, unchecked is not None)
+        counts: list[list[int]] = totals.tolist()
+        if unchecked is not None and counts[0][2]:
+            unchecked.check()
+        self._unchecked = None
+        return counts
+
     def _rows(self, indices: list[int]) -> Tensor:
         if indices == list(range(indices[0], indices[0] + len(indices))):
-            return self.table[indices[0] : indices[-1] + 1]
+            return _run(self.table, indices[0], indices[-1] + 1)
         return self.table[indices]
 
     def _allocate(self, size: int) -> Tensor:
@@ -225,6 +239,10 @@ class Pipeline:
             f"{view} and needs {describe(size)} of scratch memory, but max_memory is "
             f"{describe(self.budget)}: raise max_memory"
         )
+
+
+def _run(tensor: Tensor, first: int, end: int) -> Tensor:
+    return tensor if end - first == tensor.shape[0] else tensor[first:end]
 
 
 def as_pixel_weights(value: Tensor | None, cameras: Cameras, device: torch.device) -> Tensor | None:

@@ -1,51 +1,62 @@
-"""From the caller's tensors to the checked float32 ones that the kernels read."""
+"""From the caller's tensors to the float32 ones that the kernels read."""
 
-import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ._backend import Scene
+from ._backend import Scene, limit
 from ._checks import check_rows
 
-# Past these, float32 overflows somewhere between the parameters and the Hessian.
-_RAW_RANGES = [
-    (-1e15, 1e15, "be finite and within 1e15 of 0"),
-    (-math.inf, 25.0, "be a logarithm of at most 25"),
-    (1e-18, 1e18, "be finite, with a length from 1e-9 to 1e9"),  # squared
-    (-math.inf, math.inf, "not be NaN"),
-    (-1e6, 1e6, "be finite and within 1e6 of 0"),
-]
-_ACTIVATED_RANGES = [(-1e30, 1e30, "be finite")] * 5
+# What the limits of csrc/math/limits.h ask of each raw tensor.
+_RAW_RULES = (
+    "be finite and within 1e15 of 0",
+    "be a logarithm of at most 25",
+    "be finite, with a length from 1e-9 to 1e9",
+    "not be NaN",
+    "be finite and within 1e6 of 0",
+)
+
+
+class Prepared(NamedTuple):
+    scene: Scene
+    origin: list[float]  # that its means are from
+    given: dict[str, Tensor]  # the scene's five tensors as the caller has and names them
+
+    def check(self) -> None:
+        """Names the first value that breaks a limit. A survey finds sooner whether there is one."""
+        scene = self.scene
+        if not len(scene.means):
+            return
+        measured, is_raw = list(scene[:5]), scene.form == "raw"
+        if is_raw:
+            measured[2] = scene.quats.square().sum(1)
+        for field, (name, values) in enumerate(zip(self.given, measured, strict=True)):
+            low, high = limit(scene.form, field)
+            least, most = values.aminmax()  # a NaN comes through
+            if not low <= least <= most <= high:
+                rule = _RAW_RULES[field] if is_raw else "be finite"
+                check_rows(name, self.given[name], (values >= low) & (values <= high), rule)
 
 
 def prepare_scene(
     tensors: dict[str, Tensor], form: str = "raw", plain_color: bool = False
-) -> tuple[Scene, list[float]]:
-    """From a Scene's five tensors, by their names for the caller. Also gives the means' origin."""
-    means, *rest = (tensor.detach() for tensor in tensors.values())
-    if means.device.type not in ("cpu", "cuda"):
+) -> Prepared:
+    means, *rest = tensors.values()
+    if not (means.is_cpu or means.is_cuda):
         raise ValueError(f"gaussians must be on a CPU or a CUDA device, got {means.device}")
     origin = [0.0, 0.0, 0.0]
-    if means.dtype == torch.float64 and len(means):
+    if means.dtype is torch.float64 and len(means := means.detach()):
         # Far from the origin, float32 would round away what the caller kept float64 for.
         middle = means[:: len(means) // 256 + 1].median(0).values.nan_to_num(0, 0, 0)
         means, origin = means - middle, middle.tolist()
-    means, scales, quats, opacities, sh = (t.float().contiguous() for t in (means, *rest))
-    if len(means):
-        measured = [means, scales, quats, opacities, sh]
-        if form == "raw":
-            squares = quats.square()
-            measured[2] = squares[:, 0] + squares[:, 1] + squares[:, 2] + squares[:, 3]
-        _check_values(tensors, measured, _RAW_RANGES if form == "raw" else _ACTIVATED_RANGES)
-    return Scene(means, scales, quats, opacities, sh, form, plain_color), origin
+    means, scales, quats, opacities, sh = map(_plain, (means, *rest))
+    return Prepared(Scene(means, scales, quats, opacities, sh, form, plain_color), origin, tensors)
 
 
-def _check_values(
-    tensors: dict[str, Tensor], measured: list[Tensor], ranges: list[tuple[float, float, str]]
-) -> None:
-    # One read of each tensor and one transfer to the host. A NaN comes through aminmax.
-    bounds = torch.stack([bound for tensor in measured for bound in tensor.aminmax()]).tolist()
-    for i, (name, (low, high, rule)) in enumerate(zip(tensors, ranges, strict=True)):
-        if not low <= bounds[2 * i] <= bounds[2 * i + 1] <= high:
-            check_rows(name, tensors[name], (measured[i] >= low) & (measured[i] <= high), rule)
+def _plain(tensor: Tensor) -> Tensor:
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    if tensor.dtype is torch.float32 and tensor.is_contiguous():
+        return tensor
+    return tensor.float().contiguous()

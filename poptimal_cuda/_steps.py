@@ -105,5 +105,5 @@ class Cache:
         for (number, _), run in groupby(enumerate(places), lambda p: (p[1][0], p[1][1] - p[0])):
             views = [view for _, (_, view) in run]
             step = self._steps[number].part(views[0], views[-1] + 1)
-            step.workspace = step.workspace.new_empty(score_bytes(len(views)))
+            step.workspace = step.workspace.new_empty(score_bytes(len(views), len(step.sums)))
             yield step

@@ -9,13 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ._backend import MAX_IMAGE_SIZE
+from ._backend import MAX_IMAGE_SIZE, camera_table, find_fault
 from ._checks import as_floats, as_integer, as_number, as_tensor, check_rows, check_type, fields_of
 
 Size = int | Sequence[int] | Tensor
 Point = Sequence[float] | Tensor
 
-_RIGID_TOLERANCE = 2e-3  # admits a rotation printed to three decimals, or stored in float16
 _LAST_ROW = np.array([0.0, 0.0, 0.0, 1.0])
 
 
@@ -64,7 +63,7 @@ class Cameras:
         if poses.shape[1] == 3:
             poses = _join(poses[:, :, :3], poses[:, :, 3])
         exact = as_floats("camera_to_world", poses, "C", 4, 4).detach().cpu().double().numpy()
-        _check_rigid("camera_to_world", exact)
+        _check_matrices("camera_to_world", exact)
         viewmats = np.linalg.inv(exact * [1, -1, -1, 1])
         return cls(torch.from_numpy(viewmats).to(poses), Ks, width, height, names)
 
@@ -197,7 +196,7 @@ class Cameras:
         )
 
     def __len__(self) -> int:
-        return len(self.viewmats)
+        return self.viewmats.shape[0]
 
     def __repr__(self) -> str:
         sizes = {f"{width} x {height}" for width, height in self._sizes().tolist()}
@@ -212,9 +211,10 @@ class Cameras:
             chosen = index.cpu().numpy()
         elif isinstance(index, Sequence):
             chosen = np.array(index) if len(index) else slice(0)
-        rows = np.atleast_1d(np.arange(len(self))[chosen]).tolist()
+        places = np.atleast_1d(np.arange(len(self))[chosen]).copy()
+        rows = torch.from_numpy(places)
         width, height = (s if isinstance(s, int) else s[rows] for s in (self.width, self.height))
-        names = [self.names[row] for row in rows]
+        names = [self.names[row] for row in places.tolist()]
         return Cameras(self.viewmats[rows], self.Ks[rows], width, height, names)
 
     def __add__(self, other: "Cameras") -> "Cameras":
@@ -241,7 +241,8 @@ class Cameras:
     @property
     def centers(self) -> Tensor:
         """[C, 3], in the world."""
-        return torch.from_numpy(_centers(self._matrices()[0])).to(self.viewmats)
+        table = self._table((0, 0, 0))[0].double()
+        return (table[:, 9:12] + table[:, 12:15]).to(self.viewmats)
 
     def to(self, device: torch.device | str) -> "Cameras":
         viewmats, Ks = self.viewmats.to(device), self.Ks.to(device)
@@ -274,29 +275,27 @@ class Cameras:
             )
         return (sizes[0][1], sizes[0][0]) if sizes else (0, 0)
 
-    def _matrices(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _matrices(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """Checked on each use, since a trainer may refine poses in place."""
-        viewmats = as_floats("viewmats", self.viewmats, "C", 4, 4).detach().cpu().double().numpy()
-        Ks = as_floats("Ks", self.Ks, len(self), 3, 3).detach().cpu().double().numpy()
-        _check_rigid("viewmats", viewmats)
-        flat = Ks.reshape(-1, 9)
-        _require("Ks", Ks, np.abs(flat) < 1e9, "be finite")
-        _require("Ks", Ks, flat[:, [0, 4]] > 1e-3, "have positive focal lengths")
-        pinhole = np.abs(flat[:, [1, 3, 6, 7, 8]] - [0, 0, 0, 0, 1]) < 1e-4
-        _require("Ks", Ks, pinhole, "be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+        viewmats = _as_array(as_floats("viewmats", self.viewmats, "C", 4, 4))
+        Ks = _as_array(as_floats("Ks", self.Ks, len(viewmats), 3, 3))
+        _check_matrices("viewmats", viewmats)
+        _check_matrices("Ks", Ks)
         return viewmats, Ks
 
-    def _table(self, origin: Sequence[float]) -> Tensor:
-        """[C, 21], a Camera of csrc/math/types.h in each row, in a world moved to `origin`."""
+    def _table(self, origin: Sequence[float]) -> tuple[Tensor, list[list[int]]]:
+        """[C, 21], a Camera of csrc/math/types.h in each row, in a world moved to `origin`.
+
+        Also gives each camera's width and height.
+        """
         viewmats, Ks = self._matrices()
-        table = np.empty((len(self), 21), np.float32)
-        centers = _centers(viewmats) - origin
-        table[:, :9] = viewmats[:, :3, :3].reshape(-1, 9)
-        table[:, 9:12] = centers
-        table[:, 12:15] = centers - table[:, 9:12]
-        table[:, 15:19] = Ks.reshape(-1, 9)[:, [0, 4, 2, 5]]
-        table[:, 19:] = self._sizes()
-        return torch.from_numpy(table)
+        count = len(viewmats)
+        width, height = _as_size("width", self.width, count), _as_size("height", self.height, count)
+        if isinstance(width, int) and isinstance(height, int):
+            sizes = [[width, height]] * count
+        else:
+            sizes = self._sizes().tolist()
+        return torch.from_numpy(camera_table(viewmats, Ks, sizes, origin)), sizes
 
 
 def from_inria_matrices(
@@ -311,11 +310,12 @@ def from_inria_matrices(
     """
     exact = as_floats("the camera matrices", matrices, "C", 2, 4, 4).detach().cpu().double().numpy()
     viewmats, full = exact.transpose(1, 0, 3, 2)
-    _check_rigid("viewmatrix", viewmats)
+    _check_matrices("viewmatrix", viewmats)
     projections = full[:, :, :3] @ np.linalg.inv(viewmats[:, :3, :3])
     zooms = projections[:, [0, 1, 3], [0, 1, 2]] * np.column_stack([tangents, np.ones(len(exact))])
-    rule = "be the view matrix times a projection with the stated field of view"
-    _require("projmatrix", full, np.abs(zooms - 1) < 1e-2, rule)
+    if not (fits := np.abs(zooms - 1).max(1) < 1e-2).all():
+        rule = "be the view matrix times a projection with the stated field of view"
+        raise _refusal("projmatrix", full, int(fits.argmin()), rule)
     Ks = np.tile(np.eye(3), (len(exact), 1, 1))
     Ks[:, [0, 1], [0, 1]] = sizes / 2 / tangents
     Ks[:, :2, 2] = sizes / 2 * (1 + projections[:, :2, 2])
@@ -330,6 +330,8 @@ def compact_sizes(sizes: NDArray[Any]) -> tuple[Size, Size]:
 
 
 def _as_size(name: str, size: Size, count: int) -> int | Tensor:
+    if type(size) is int and 1 <= size <= MAX_IMAGE_SIZE:
+        return size
     if isinstance(size, int) or (sizes := as_tensor(name, size).cpu()).ndim == 0:
         return as_integer(name, size, 1, MAX_IMAGE_SIZE)
     if sizes.shape != (count,):
@@ -339,25 +341,19 @@ def _as_size(name: str, size: Size, count: int) -> int | Tensor:
     return sizes.long()
 
 
-def _require(name: str, matrices: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
-    if not valid.all():
-        row = np.argwhere(~valid)[0, 0]
-        raise ValueError(f"{name}[{row}] must {rule}, got {matrices[row].round(4).tolist()}")
+def _as_array(tensor: Tensor) -> NDArray[Any]:
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
 
 
-def _check_rigid(name: str, poses: NDArray[np.float64]) -> None:
-    _require(name, poses, np.abs(poses) < 1e15, "be finite")
-    ends_well = np.abs(poses[:, 3] - _LAST_ROW) < 1e-5
-    _require(name, poses, ends_well, "be rigid, ending in the row 0 0 0 1 (is it transposed?)")
-    rotations = poses[:, :3, :3]
-    square = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)) < _RIGID_TOLERANCE
-    _require(name, poses, square, "be rigid, with no scale or shear")
-    _require(name, poses, np.linalg.det(rotations) > 0, "be rigid, not a mirror image")
+def _refusal(name: str, matrices: NDArray[Any], row: int, rule: str) -> ValueError:
+    shown = matrices[row].astype(np.float64).round(4).tolist()
+    return ValueError(f"{name}[{row}] must {rule}, got {shown}")
 
 
-def _centers(viewmats: NDArray[np.float64]) -> NDArray[Any]:
-    # A transpose would do for an exact rotation, but its rounding grows with the distance.
-    return -np.linalg.solve(viewmats[:, :3, :3], viewmats[:, :3, 3:])[:, :, 0]
+def _check_matrices(name: str, matrices: NDArray[Any]) -> None:
+    """That [C, 4, 4] are rigid, or that [C, 3, 3] are pinhole lenses."""
+    if fault := find_fault(matrices):
+        raise _refusal(name, matrices, *fault)
 
 
 def _join(rotations: Tensor, translations: Tensor) -> Tensor:

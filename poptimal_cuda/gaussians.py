@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._backend import Scene
 from ._checks import as_floats, as_integer, as_tensor, check_rows, check_type, fields_of
-from ._scenes import prepare_scene
+from ._scenes import Prepared, prepare_scene
 from .settings import Color, RenderSettings
 
 SH_DC = 0.28209479177387814  # the basis function of degree 0
@@ -43,7 +42,7 @@ class Gaussians:
 
     def __post_init__(self) -> None:
         self.means = as_floats("means", self.means, "N", 3)
-        count = len(self.means)
+        count, device = self.means.shape[0], self.means.device
         self.log_scales = as_floats("log_scales", self.log_scales, count, 3)
         self.quats = as_floats("quats", self.quats, count, 4)
         self.logit_opacities = as_floats("logit_opacities", self.logit_opacities, count)
@@ -52,11 +51,9 @@ class Gaussians:
             raise ValueError(
                 f"sh must have 1, 4, 9 or 16 coefficients (degree 0 to 3), got {self.sh.shape[1]}"
             )
-        for name, tensor in zip(_FIELDS, self._tensors(), strict=True):
-            if tensor.device != self.device:
-                raise ValueError(
-                    f"{name} must be on {self.device} as means is, got {tensor.device}"
-                )
+        for name in _FIELDS[1:]:
+            if (other := getattr(self, name).device) != device:
+                raise ValueError(f"{name} must be on {device} as means is, got {other}")
         if self.settings is not None:
             check_type("settings", self.settings, RenderSettings)
 
@@ -159,7 +156,7 @@ class Gaussians:
         return torch.all((means >= low) & (means <= high), dim=1)
 
     def __len__(self) -> int:
-        return len(self.means)
+        return self.means.shape[0]
 
     def __repr__(self) -> str:
         return f"Gaussians({len(self)}, SH degree {self.sh_degree}, on {self.device})"
@@ -179,10 +176,9 @@ class Gaussians:
     def _tensors(self) -> tuple[Tensor, ...]:
         return self.means, self.log_scales, self.quats, self.logit_opacities, self.sh
 
-    def _scene(self) -> tuple[Scene, list[float]]:
-        """The checked tensors that the kernels read, and the origin that their means are from."""
+    def _scene(self) -> Prepared:
         self.__post_init__()
-        return prepare_scene(dict(zip(_FIELDS, self._tensors(), strict=True)))
+        return prepare_scene({name: getattr(self, name) for name in _FIELDS})
 
 
 def _sh_from_rgb(colors: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ class Hessian:
         return self._values.device
 
     def __len__(self) -> int:
-        return len(self._values)
+        return self._values.shape[0]
 
     def __repr__(self) -> str:
         size = f"{len(self)} Gaussians x {self._structure.size} parameters"
@@ -148,7 +148,7 @@ class Hessian:
         return about, {
             "values": self._values,
             "anchor_rows": self._anchors.rows,
-            "anchors": self._anchors.values,
+            "anchors": self._anchors.values.double(),
         }
 
     @classmethod
@@ -190,7 +190,9 @@ class Hessian:
                 f"{self.sh_degree}, but gaussians has {len(gaussians)} of SH degree "
                 f"{gaussians.sh_degree}"
             )
-        if differences := resolve_settings(settings, self.settings)._differences(self.settings):
+        if settings is not None and (
+            differences := resolve_settings(settings, None)._differences(self.settings)
+        ):
             raise ValueError(
                 f"settings must be those that seen was made with, got {'; '.join(differences)}"
             )

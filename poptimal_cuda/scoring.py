@@ -1,5 +1,6 @@
 """How much each candidate view would add to what has been seen."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,11 +41,14 @@ class Scorer:
         if not self.prepared:
             gain.refresh()
             self.prepared = True
-        measured = torch.empty(len(self.pipeline.table), dtype=torch.float64, device=device)
+        count = len(self.pipeline.sizes)
+        measured = torch.empty(count, dtype=torch.float64, device=device)
         self._measure(indices, measured)
-        gains = gain.finish(measured[list(indices)], indices)
-        if broken := (~gains.isfinite()).nonzero()[:, 0].tolist():
-            name = self.pipeline.names[indices[broken[0]]]
+        gains = gain.finish(
+            measured if indices == range(count) else measured[list(indices)], indices
+        )
+        if False in (finite := list(map(math.isfinite, gains.tolist()))):
+            name = self.pipeline.names[indices[finite.index(False)]]
             raise ValueError(
                 f"the gain of camera {name!r} overflows float32: "
                 "raise regularization, or bring the scene's units nearer to 1"
@@ -148,12 +152,11 @@ def score_views(
             settings,
             max_memory,
         )
-        prices = as_costs(costs, len(candidates))
+        prices = None if costs is None else as_costs(costs, len(candidates))
         team.describe(gain.pipeline, criterion, regularization, seen.structure, seen.parameters)
         scorer = Scorer(gain, progress, owns_history=False)
         mine = team.share(len(candidates))
         scorer.total = len(mine)
-        gains = torch.zeros(len(candidates), dtype=torch.float64, device=gaussians.device)
-        gains[team.rank :: team.size] = scorer.gains(mine)
-    gains = team.sum(gains)
-    return gains if costs is None else gains / prices.to(gains.device)
+        gains = scorer.gains(mine)
+    gains = team.gather(gains, len(candidates))
+    return gains if prices is None else gains / prices.to(gains.device)

@@ -1,6 +1,7 @@
 """The rules that a scene is rendered by."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 from ._backend import Rules
 from ._checks import as_floats, as_number, check_type
@@ -51,6 +52,11 @@ class RenderSettings:
         return cls(background, max_alpha=0.999, antialiased=antialiased)
 
     def _rules(self, depth_weight: float = 0.0) -> Rules:
+        rules = self._color_rules
+        return rules._replace(depth_scale=depth_weight**0.5) if depth_weight else rules
+
+    @cached_property
+    def _color_rules(self) -> Rules:
         inria = self.inria_rules
         return Rules(
             background=self.background,
@@ -61,7 +67,7 @@ class RenderSettings:
             # little less, and Inria's rasteriser does stop there.
             min_transmittance=1e-4 if inria else 0.99999e-4,
             min_compensation=0.005 if inria else 1e-6,
-            depth_scale=depth_weight**0.5,
+            depth_scale=0.0,
             antialiased=self.antialiased,
             inria=inria,
         )

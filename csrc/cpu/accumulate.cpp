@@ -60,7 +60,7 @@ void accumulate(const Context& context, const Accumulate& p) {
                    : p.structure == Structure::kDiagonal ? add_vector<false>
                    : p.layout == Sums::kDepth            ? add_blocks<FlatRoot<kRows + 1>>
                                                          : add_blocks<FlatRoot<kRows>>;
-  parallel_for(context, divide_up(p.rows, kChunk), [&](int chunk) {
+  parallel_for(context, Stage::kLift, divide_up(p.rows, kChunk), [&](int chunk) {
     const int first = p.first + chunk * kChunk, end = std::min(first + kChunk, p.first + p.rows);
     for (int view = 0; view < p.count; ++view) {
       for_each_sighting(p, gradient, nullptr, view, first, end,

@@ -14,6 +14,7 @@ extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
                                  render,
                                  moments,
                                  accumulate,
+                                 factor,
                                  score,
                                  variance};
 

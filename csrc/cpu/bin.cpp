@@ -80,7 +80,7 @@ POPTIMAL_INLINE void for_each_entry(const Batch& batch, const Bins& bins, int pa
 }
 
 void count_entries(const Context& context, const Batch& batch, const Bins& bins) {
-  parallel_for(context, bins.parts, [&](int part) {
+  parallel_for(context, Stage::kBin, bins.parts, [&](int part) {
     int* counts = bins.cursors + size_t(part) * bins.tiles;
     std::fill_n(counts, bins.tiles, 0);
     for_each_entry(batch, bins, part, 0, bins.tiles, [&](int tile, int) { ++counts[tile]; });
@@ -100,7 +100,7 @@ int fill_lists(const Context& context, const Batch& batch, const Bins& bins, int
       filled += std::exchange(bins.cursors[size_t(part) * bins.tiles + end], filled);
     ++end;
   } while (end < bins.tiles && int64_t(filled) + bins.lengths[end] <= bins.capacity);
-  parallel_for(context, bins.parts, [&](int part) {
+  parallel_for(context, Stage::kBin, bins.parts, [&](int part) {
     int* cursors = bins.cursors + size_t(part) * bins.tiles;
     for_each_entry(batch, bins, part, first, end,
                    [&](int tile, int slot) { bins.slots[cursors[tile]++] = slot; });
@@ -117,7 +117,7 @@ void for_each_tile(const Context& context, const Batch& batch, const Bins& bins,
     std::sort(bins.schedule + first, bins.schedule + end,
               [&](int a, int b) { return bins.lengths[a] > bins.lengths[b]; });
   const int across = Tile::across(batch.extent), per_view = Tile::per_view(batch.extent);
-  parallel_for(context, end - first, [&](int i) {
+  parallel_for(context, Stage::kBlend, end - first, [&](int i) {
     const int tile = bins.schedule[first + i], start = bins.starts[tile];
     const int sorting = shared ? start : 0;  // a lone thread keeps one warm place to sort in
     const TileList list{
@@ -125,13 +125,28 @@ void for_each_tile(const Context& context, const Batch& batch, const Bins& bins,
         bins.lengths[tile],  bins.slots + start,           bins.order + sorting,
         bins.spare + sorting};
     sort_by_depth(list, bins.splats);
+    charge(context, Stage::kSort);
     work(list, start);
+    charge(context, Stage::kBlend);
+  });
+}
+
+// Sums that are set, not added to, need only say so far that no pixel blends their splat.
+void clear_sums(const Context& context, const Moments& p, const Bins& bins) {
+  constexpr int kPiece = 8 * kChunk;
+  parallel_for(context, Stage::kMoments, divide_up(p.extent.splats, kPiece), [&](int piece) {
+    const int end = std::min(p.extent.splats, (piece + 1) * kPiece);
+    for (int slot = piece * kPiece; slot < end; ++slot) {
+      float* sums = p.sums + size_t(slot) * p.stride;
+      sums[0] = 0.f;
+      if (!in_one_tile(bins.splats[slot])) std::fill_n(sums, p.stride, 0.f);
+    }
   });
 }
 
 void merge_partials(const Context& context, const Moments& p, const Bins& bins, int first,
                     int end) {
-  parallel_for(context, bins.parts, [&](int part) {
+  parallel_for(context, Stage::kMoments, bins.parts, [&](int part) {
     const int* ends = bins.cursors + size_t(part) * bins.tiles;
     const int* starts = part ? ends - bins.tiles : bins.starts;
     for (int tile = first; tile < end; ++tile) {
@@ -184,15 +199,12 @@ void variance(const Context& context, const Variance& p, Workspace& workspace) {
 }
 
 void moments(const Context& context, const Moments& p, Workspace& workspace) {
-  const int64_t floats = int64_t(p.extent.splats) * p.stride, piece = 1 << 16;
-  parallel_for(context, divide_up(floats, piece), [&](int64_t i) {
-    std::fill(p.sums + i * piece, p.sums + std::min(floats, (i + 1) * piece), 0.f);
-  });
   for_each_round(context, p, p.stride, nullptr, workspace,
                  [&](const Bins& bins, int first, int end, bool shared) {
+                   if (first == 0) clear_sums(context, p, bins);
                    for_each_tile(context, p, bins, first, end, shared,
                                  [&](const TileList& list, size_t start) {
-                                   sum_tile(p, bins.splats, list,
+                                   sum_tile(context, p, bins.splats, list,
                                             shared ? bins.partials + start * p.stride : nullptr);
                                  });
                    if (shared) merge_partials(context, p, bins, first, end);

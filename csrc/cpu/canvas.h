@@ -27,11 +27,14 @@ struct Canvas {
     for (int i = 0; i < Tile::kColumns; ++i) x[i] = across + float(i * Tile::kCellWidth);
     for (int i = 0; i < Tile::kRows; ++i) y[i] = down + float(i * Tile::kCellHeight);
     for (int cell = 0; cell < Tile::kCells; ++cell) {
-      const Mask inside =
-          (x[cell % Tile::kColumns] < camera.width) & (y[cell / Tile::kColumns] < camera.height);
-      pixels[cell] = {1.f, select(inside, IntLanes(kNeverStopped), IntLanes(0))};
-      open |= uint64_t(lane_bits(inside) != 0) << cell;
+      pixels[cell] = Pixel<Lanes, IntLanes>::start(inside(cell));
+      open |= uint64_t(lane_bits(inside(cell)) != 0) << cell;
     }
+  }
+
+  POPTIMAL_INLINE Mask inside(int cell) const {
+    return (x[cell % Tile::kColumns] < float(left + width)) &
+           (y[cell / Tile::kColumns] < float(top + height));
   }
 
   // Calls visit(cell, lane, y, x) for the pixels inside the image.
@@ -63,10 +66,10 @@ struct Canvas {
     return whiten(shape, x[cell % Tile::kColumns], y[cell / Tile::kColumns]);
   }
 
-  void close_stopped_cells(uint64_t cells) {
+  void close_stopped_cells(uint64_t cells, const Settings& settings) {
     for (; cells; cells &= cells - 1) {
       const int cell = __builtin_ctzll(cells);
-      const bool stopped = !lane_bits(IntLanes(kNeverStopped - 1) < pixels[cell].stop);
+      const bool stopped = !lane_bits(pixels[cell].is_open(settings));
       open &= ~(uint64_t(stopped) << cell);
     }
   }
@@ -125,7 +128,7 @@ POPTIMAL_INLINE int forward(const Splat* splats, const TileList& list, const Set
       list.spare[position].cells = cells;
       visited |= cells;
     }
-    canvas.close_stopped_cells(visited);
+    canvas.close_stopped_cells(visited, settings);
   }
   return position;
 }

@@ -67,8 +67,8 @@ POPTIMAL_INLINE Mask operator<=(Lanes a, Lanes b) {
 POPTIMAL_INLINE Mask operator==(Lanes a, Lanes b) {
   return {_mm512_cmp_ps_mask(a.v, b.v, _CMP_EQ_OQ)};
 }
-POPTIMAL_INLINE Mask operator<(IntLanes a, IntLanes b) {
-  return {_mm512_cmplt_epi32_mask((__m512i)a.v, (__m512i)b.v)};
+POPTIMAL_INLINE Mask operator<=(IntLanes a, IntLanes b) {
+  return {_mm512_cmple_epi32_mask((__m512i)a.v, (__m512i)b.v)};
 }
 POPTIMAL_INLINE Mask operator&(Mask a, Mask b) { return {_kand_mask16(a.m, b.m)}; }
 POPTIMAL_INLINE Mask operator!(Mask a) { return {_knot_mask16(a.m)}; }
@@ -108,7 +108,7 @@ struct Mask {
 POPTIMAL_INLINE Mask operator<(Lanes a, Lanes b) { return {a.v < b.v}; }
 POPTIMAL_INLINE Mask operator<=(Lanes a, Lanes b) { return {a.v <= b.v}; }
 POPTIMAL_INLINE Mask operator==(Lanes a, Lanes b) { return {a.v == b.v}; }
-POPTIMAL_INLINE Mask operator<(IntLanes a, IntLanes b) { return {a.v < b.v}; }
+POPTIMAL_INLINE Mask operator<=(IntLanes a, IntLanes b) { return {a.v <= b.v}; }
 POPTIMAL_INLINE Mask operator&(Mask a, Mask b) { return {a.m & b.m}; }
 POPTIMAL_INLINE Mask operator!(Mask a) { return {~a.m}; }
 POPTIMAL_INLINE Lanes select(Mask mask, Lanes yes, Lanes no) { return mask.m ? yes.v : no.v; }

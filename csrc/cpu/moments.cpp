@@ -22,7 +22,7 @@ POPTIMAL_INLINE void sum_row(const Splat& splat, const Shape<Lanes>& shape, IntL
     columns &= columns - 1;
     z = whiten(shape, canvas.x[column], canvas.y[row]);
     Backdrop<L, Lanes>& backdrop = backdrops[cell];
-    Lanes weights[L::kWeights];
+    Weight<Lanes> weights[L::kWeights];
     L::weigh(backdrop.unblend(log2_alpha(shape, z), position, splat.colour, splat.depth, settings,
                               canvas.pixels[cell]),
              backdrop.upstream, weights);
@@ -53,8 +53,8 @@ int first_pass(const Moments& p, const Splat* splats, const TileList& list, Canv
     used = paint(splats, list, p.settings, canvas, paints, [](int, Lanes, const Splat&, int) {});
     Lanes loss = 0.f;
     for (int cell = 0; cell < Tile::kCells; ++cell) {
-      const Mask inside = IntLanes(0) < canvas.pixels[cell].stop;
-      loss = loss + backdrops[cell].compare(paints[cell], select(inside, roots[cell], Lanes(0.f)));
+      const Lanes root = select(canvas.inside(cell), roots[cell], Lanes(0.f));
+      loss = loss + backdrops[cell].compare(paints[cell], root);
     }
     p.losses.at(canvas.index, list.y / kLossHeight, list.x / kLossWidth) =
         lane_totals(loss, loss, loss, loss)[0];
@@ -67,20 +67,23 @@ int first_pass(const Moments& p, const Splat* splats, const TileList& list, Canv
 }
 
 template <class L>
-void sum_tile(const Moments& p, const Splat* splats, const TileList& list, float* partials) {
+void sum_tile(const Context& context, const Moments& p, const Splat* splats, const TileList& list,
+              float* partials) {
   if (!list.length && !L::kPaints) return;
   Canvas canvas(p, list);
   Backdrop<L, Lanes> backdrops[Tile::kCells];
   const Settings settings = p.settings;
-  for (int position = first_pass(p, splats, list, canvas, backdrops) - 1; position >= 0;
-       --position) {
+  const int used = first_pass(p, splats, list, canvas, backdrops);
+  charge(context, Stage::kBlend);
+  for (int position = used - 1; position >= 0; --position) {
     uint64_t cells = list.spare[position].cells;
     if (!cells) continue;
     const int index = list.order[position].index, slot = list.slots[index];
-    float* out =
-        partials ? partials + size_t(index) * L::kStride : p.sums + size_t(slot) * L::kStride;
-    for (int i = 0; i < L::kSums; i += 16) __builtin_prefetch(out + i, 1);
     const Splat splat = splats[slot];
+    const bool alone = in_one_tile(splat), partial = partials && !alone;
+    float* out =
+        partial ? partials + size_t(index) * L::kStride : p.sums + size_t(slot) * L::kStride;
+    for (int i = 0; i < L::kSums; i += 16) __builtin_prefetch(out + i, 1);
     const Shape<Lanes> shape = broadcast(splat.shape);
 
     Lanes sums[L::kStride];
@@ -89,20 +92,24 @@ void sum_tile(const Moments& p, const Splat* splats, const TileList& list, float
 
     POPTIMAL_UNROLL
     for (int i = L::kSums; i < L::kStride; ++i) sums[i] = 0.f;
+    static constexpr float kZeros[L::kStride] = {};
+    const float* before = alone || partial ? kZeros : out;
     POPTIMAL_UNROLL
-    for (int i = 0; i < L::kStride; i += 4) {
-      const Quad totals = lane_totals(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]);
-      store_quad(out + i, partials ? totals : load_quad(out + i) + totals);
-    }
-    if (partials) list.slots[index] = ~slot;
+    for (int i = 0; i < L::kSums; i += 4)
+      store_quad(out + i, load_quad(before + i) +
+                              lane_totals(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]));
+    std::fill(out + divide_up(L::kSums, 4) * 4, out + L::kStride, 0.f);
+    list.slots[index] = partial ? ~slot : slot;
   }
+  charge(context, Stage::kMoments);
 }
 
 }  // namespace
 
-void sum_tile(const Moments& p, const Splat* splats, const TileList& list, float* partials) {
+void sum_tile(const Context& context, const Moments& p, const Splat* splats, const TileList& list,
+              float* partials) {
   with_layout(p.layout,
-              [&](auto layout) { sum_tile<decltype(layout)>(p, splats, list, partials); });
+              [&](auto layout) { sum_tile<decltype(layout)>(context, p, splats, list, partials); });
 }
 
 }  // namespace poptimal::POPTIMAL_ISA

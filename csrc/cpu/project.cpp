@@ -7,16 +7,26 @@
 namespace poptimal::POPTIMAL_ISA {
 namespace {
 
-// Leaves the word's number of entries in splats_before.
+bool harmonics_are_valid(const Scene& scene, size_t first, size_t end) {
+  const Range range = limit(scene.form, kHarmonics);
+  const size_t floats = 3 * scene.coefficients;
+  int valid = 1;
+  for (size_t i = first * floats; i < end * floats; ++i) valid &= range.holds(scene.sh[i]);
+  return valid;
+}
+
+// Leaves each word as Totals::of takes it.
 void survey_word(const Survey& p, int word) {
   const int first = word * kWordBits, end = std::min(first + kWordBits, p.scene.count);
   for (int view = 0; view < p.count; ++view) p.words_of(view)[word] = {0, 0};
+  bool valid = !p.inspect || harmonics_are_valid(p.scene, first, end);
   for (int base = first; base < end; base += kLanes) {
     int ids[kLanes];
     Floats lane;
     for (int i = 0; i < kLanes; ++i) ids[i] = std::min(base + i, end - 1), lane[i] = i;
     Lanes raw[kGeometry];
     load_geometry(p.scene, ids, raw);
+    if (p.inspect) valid &= !lane_bits(!geometry_is_valid(raw, p.scene.form));
     const Gaussian<Lanes> gaussian = activate(raw, p.scene.form);
     const Mask real = Lanes(lane) < float(end - base);
     for (int view = 0; view < p.count; ++view) {
@@ -32,6 +42,7 @@ void survey_word(const Survey& p, int word) {
       out.splats_before += total;
     }
   }
+  if (!valid) p.words_of(0)[word].splats_before = -1;
 }
 
 Lanes pack_pair(Lanes low, Lanes high) {
@@ -73,23 +84,23 @@ void project_lanes(const Batch& batch, int view, const int* ids, const int* slot
 void survey(const Context& context, const Survey& p) {
   constexpr int kChunkWords = kChunk / kWordBits;
   const int words = p.words_per_view();
-  parallel_for(context, divide_up(words, kChunkWords), [&](int chunk) {
+  parallel_for(context, Stage::kSurvey, divide_up(words, kChunkWords), [&](int chunk) {
     const int end = std::min(words, (chunk + 1) * kChunkWords);
     for (int word = chunk * kChunkWords; word < end; ++word) survey_word(p, word);
   });
-  parallel_for(context, p.count, [&](int view) {
-    Totals totals{0, 0};
+  parallel_for(context, Stage::kSurvey, p.count, [&](int view) {
+    Totals totals{};
     for (Word *word = p.words_of(view), *end = word + words; word < end; ++word) {
-      totals.entries += word->splats_before;
+      const Totals own = Totals::of(*word);
       word->splats_before = totals.splats;
-      totals.splats += count_bits(word->visible);
+      totals += own;
     }
     p.totals[view] = totals;
   });
 }
 
 void project_splats(const Context& context, const Batch& batch, Splat* splats, int* radii) {
-  parallel_for(context, divide_up(batch.scene.count, kChunk), [&](int chunk) {
+  parallel_for(context, Stage::kProject, divide_up(batch.scene.count, kChunk), [&](int chunk) {
     const int first = chunk * kChunk, end = std::min(first + kChunk, batch.scene.count);
     for (int view = 0; view < batch.count; ++view) {
       for_each_vector(

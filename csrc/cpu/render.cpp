@@ -31,14 +31,18 @@ void write_counters(const Render& p, const Splat* splats, const TileList& list, 
 void paint_tile(const Render& p, const Splat* splats, const TileList& list) {
   Canvas canvas(p, list);
   Paint<Lanes> paints[Tile::kCells];
-  if (p.counter.data) {
+  if (p.has_landmarks()) {
     Landmarks<Lanes, IntLanes> marks[Tile::kCells];
     const int used =
         paint(splats, list, p.settings, canvas, paints,
               [&](int cell, Lanes weight, const Splat& splat, int position) POPTIMAL_LAMBDA {
                 marks[cell].add(weight, canvas.pixels[cell].transmittance, splat.depth, position);
               });
-    write_counters(p, splats, list, used, canvas, marks);
+    if (p.counter.data) write_counters(p, splats, list, used, canvas, marks);
+    if (p.pairs.data)
+      canvas.for_each_pixel([&](int cell, int lane, int y, int x) {
+        p.pairs.at(canvas.index, y, x) = marks[cell].pairs.v[lane];
+      });
   } else {
     paint(splats, list, p.settings, canvas, paints, [](int, Lanes, const Splat&, int) {});
   }

@@ -25,7 +25,7 @@ void score(const Context& context, const Score& p, Workspace& workspace) {
       p.structure, p.layout, [](auto criterion) { return &score_chunk<decltype(criterion)>; });
   const int chunks = divide_up(p.scene.count, kChunk), parts = std::min(chunks, kScoreParts);
   double* partials = workspace.take<double>(parts * p.count);
-  parallel_for(context, parts, [&](int part) {
+  parallel_for(context, Stage::kLift, parts, [&](int part) {
     double* totals = partials + part * p.count;
     std::fill_n(totals, p.count, 0.);
     for (int chunk = part; chunk < chunks; chunk += parts) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "cpu/rows.h"
@@ -16,16 +17,29 @@ using Tile = TileShape<kCellWidth, kLanes / kCellWidth, 8, 8>;
 // Gaussians that a thread projects or lifts in one go.
 constexpr int kChunk = 512;
 
+// Charges a stage with this thread's time since its last call, if the context has a clock. Without
+// a stage it only starts the count.
+inline void charge(const Context& context, Stage stage = Stage::kCount) {
+  if (!context.clock) return;
+  thread_local std::chrono::steady_clock::time_point last;
+  const auto now = std::chrono::steady_clock::now();
+  if (stage != Stage::kCount)
+    context.clock[int(stage)] += (now - last) / std::chrono::nanoseconds(1);
+  last = now;
+}
+
 // Tasks go to threads in order, as each falls idle. They must not throw.
 template <class Task>
-void parallel_for(const Context& context, int64_t count, Task task) {
+void parallel_for(const Context& context, Stage stage, int64_t count, Task task) {
   const int threads = count > 1 ? context.threads : 1;
 #pragma omp parallel num_threads(threads) if (threads > 1)
   {
     [[maybe_unused]] const FlushDenormals flush;
+    charge(context);
 #pragma omp for schedule(dynamic) nowait
     for (int64_t i = 0; i < count; ++i)
       if (!context.watch->should_stop()) task(i);
+    charge(context, stage);
   }
   if (context.watch->should_stop()) throw Stopped{};
 }
@@ -64,6 +78,11 @@ POPTIMAL_INLINE void for_each_vector(const Batch& batch, int view, int first, in
   for (int i = 0; i < count; i += kLanes) visit(ids + i, slots + i, std::min(kLanes, count - i));
 }
 
+POPTIMAL_INLINE bool in_one_tile(const Splat& splat) {
+  const Box<int> tiles = Tile::tiles_under(splat.box);
+  return (tiles.left == tiles.right) & (tiles.top == tiles.bottom);
+}
+
 // An entry of a tile's list, by its index in that list.
 struct SortKey {
   uint32_t depth;
@@ -94,9 +113,11 @@ void sort_by_depth(const TileList& list, const Splat* splats);
 // render.cpp
 void paint_tile(const Render& p, const Splat* splats, const TileList& list);
 
-// moments.cpp. With `partials`, an entry's sums are stored in the row of its index, and its slot is
-// replaced by ~slot to say so. Otherwise they are added to the splat's.
-void sum_tile(const Moments& p, const Splat* splats, const TileList& list, float* partials);
+// moments.cpp. A splat that lies in one tile has its sums set. With `partials`, another entry's are
+// stored in the row of its index, and its slot is replaced by ~slot to say so. Otherwise they are
+// added to the splat's.
+void sum_tile(const Context& context, const Moments& p, const Splat* splats, const TileList& list,
+              float* partials);
 
 // variance.cpp
 void find_spreads(const Context& context, const Variance& p);
@@ -108,8 +129,9 @@ void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 
-// accumulate.cpp and score.cpp
+// accumulate.cpp, factor.cpp and score.cpp
 void accumulate(const Context& context, const Accumulate& p);
+void factor(const Context& context, const Factor& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 
 }  // namespace poptimal::POPTIMAL_ISA

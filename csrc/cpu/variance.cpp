@@ -5,7 +5,7 @@
 namespace poptimal::POPTIMAL_ISA {
 
 void find_spreads(const Context& context, const Variance& p) {
-  parallel_for(context, divide_up(p.scene.count, kChunk), [&](int chunk) {
+  parallel_for(context, Stage::kLift, divide_up(p.scene.count, kChunk), [&](int chunk) {
     const int first = chunk * kChunk, end = std::min(first + kChunk, p.scene.count);
     for (int view = 0; view < p.count; ++view) {
       for_each_vector(

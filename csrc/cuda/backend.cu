@@ -3,8 +3,8 @@
 namespace poptimal::cuda {
 
 const Backend& backend() {
-  static const Backend table = {"cuda",  true,       workspace_bytes, survey,  render,
-                                moments, accumulate, score,           variance};
+  static const Backend table = {"cuda",  true,       workspace_bytes, survey, render,
+                                moments, accumulate, factor,          score,  variance};
   return table;
 }
 

@@ -8,20 +8,12 @@
 
 namespace poptimal::cuda {
 
-// A splat in shared memory, where its box is no longer needed.
+// A splat over one cell, in shared memory.
 struct alignas(16) Staged {
-  Shape<float> shape;
+  Patch<float> patch;
   int position, slot;
   float colour[3], depth;
 };
-
-__device__ __forceinline__ Staged stage(const Splat& splat, int position, int slot) {
-  return {splat.shape,
-          position,
-          slot,
-          {splat.colour[0], splat.colour[1], splat.colour[2]},
-          splat.depth};
-}
 
 // blockIdx.y is the view, so the views run one after another and the sums of each stay in L2.
 inline dim3 cell_grid(const Batch& batch) {
@@ -29,9 +21,10 @@ inline dim3 cell_grid(const Batch& batch) {
 }
 
 struct Cell {
-  int index;      // in the images
-  int left, top;  // of the cell
-  int x, y;       // of the lane's pixel
+  int index;           // in the images
+  int left, top;       // of the cell
+  int x, y;            // of the lane's pixel
+  float across, down;  // likewise, within the cell
   bool inside;
   uint32_t bit;
   const uint32_t* keys;
@@ -41,11 +34,13 @@ struct Cell {
   __device__ __forceinline__ Cell(const Batch& batch, const TileLists& lists, int number)
       : index(batch.index[blockIdx.y]) {
     const int tile = number / Tile::kCells, cell = number % Tile::kCells;
-    const int across = Tile::across(batch.extent);
-    left = tile % across * Tile::kWidth + cell % Tile::kColumns * Tile::kCellWidth;
-    top = tile / across * Tile::kHeight + cell / Tile::kColumns * Tile::kCellHeight;
+    const int columns = Tile::across(batch.extent);
+    left = tile % columns * Tile::kWidth + cell % Tile::kColumns * Tile::kCellWidth;
+    top = tile / columns * Tile::kHeight + cell / Tile::kColumns * Tile::kCellHeight;
     x = left + threadIdx.x % Tile::kCellWidth;
     y = top + threadIdx.x / Tile::kCellWidth;
+    across = threadIdx.x % Tile::kCellWidth;
+    down = threadIdx.x / Tile::kCellWidth;
     const Camera& camera = batch.cameras[blockIdx.y];
     inside = x < camera.width && y < camera.height;
     bit = 1u << cell;
@@ -69,11 +64,15 @@ struct Cell {
     return entry.key & bit ? entry.slot : -1;
   }
 
-  __device__ __forceinline__ Whitened<float> offset(const Shape<float>& shape) const {
-    return whiten(shape, x + 0.5f, y + 0.5f);
+  __device__ __forceinline__ Staged stage(const Splat& splat, int position, int slot) const {
+    return {Patch<float>::at(splat.shape, left + 0.5f, top + 0.5f),
+            position,
+            slot,
+            {splat.colour[0], splat.colour[1], splat.colour[2]},
+            splat.depth};
   }
-  __device__ __forceinline__ float power(const Shape<float>& shape) const {
-    return log2_alpha(shape, offset(shape));
+  __device__ __forceinline__ float power(const Staged& splat) const {
+    return splat.patch.log2_alpha(across, down);
   }
   // 0 outside the image, and `missing` without one.
   __device__ __forceinline__ float read(const Image<float>& image, int channel,
@@ -100,29 +99,28 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
                                                      const Settings& settings, Staged* staged,
                                                      Painter paint) {
   constexpr bool kPainting = !std::is_null_pointer_v<Painter>;
-  Pixel<float, int> pixel{1.f, cell.inside ? kNeverStopped : 0};
+  auto pixel = Pixel<float, int>::start(cell.inside);
   Cell::Entry next = cell.fetch(threadIdx.x);
   for (int base = 0; base < cell.length; base += kWarp) {
     const int slot = cell.slot_of(next), position = base + threadIdx.x;
     next = cell.fetch(position + kWarp);
     const Ranking ranking(slot);
     if (slot >= 0) {
-      const Staged splat = stage(splats[slot], position, slot);
+      const Staged splat = cell.stage(splats[slot], position, slot);
       if constexpr (kPainting) {
         staged[ranking.rank] = splat;
       } else {
-        staged[ranking.rank].shape = splat.shape;
+        staged[ranking.rank].patch = splat.patch;
         staged[ranking.rank].position = position;
       }
     }
     __syncwarp();
-    for (int i = 0; i < ranking.count; ++i) {
-      const Staged& splat = staged[i];
-      const float weight = blend_forward(cell.power(splat.shape), splat.position, settings, pixel);
-      if constexpr (kPainting) paint(weight, splat, pixel);
+    for (const Staged *splat = staged, *end = staged + ranking.count; splat != end; ++splat) {
+      const float weight = blend_forward(cell.power(*splat), splat->position, settings, pixel);
+      if constexpr (kPainting) paint(weight, *splat, pixel);
     }
     __syncwarp();
-    if (!__ballot_sync(kAllLanes, pixel.stop == kNeverStopped)) break;
+    if (!__ballot_sync(kAllLanes, pixel.is_open(settings))) break;
   }
   return pixel;
 }
@@ -143,10 +141,10 @@ struct Backlog {
 // Goes back over what `forward` blended, and calls work() with each kGroup splats in backlog.group.
 // Their `slot` is target(splat, slot). The last group is padded with splats that no pixel blends.
 template <class Target, class Work>
-__device__ __forceinline__ void backward(const Cell& cell, const Splat* splats, int stop,
+__device__ __forceinline__ void backward(const Cell& cell, const Splat* splats, int last,
                                          Backlog& backlog, Target target, Work work) {
   const int lane = threadIdx.x;
-  int unread = min(stop, cell.length);
+  int unread = last + 1;
   for (int step = kWarp / 2; step; step /= 2)
     unread = max(unread, __shfl_xor_sync(kAllLanes, unread, step));
   Cell::Entry next = cell.fetch(unread - 1 - lane);
@@ -163,11 +161,11 @@ __device__ __forceinline__ void backward(const Cell& cell, const Splat* splats, 
     if (queued <= 0) return;
     __syncwarp();
     if (lane < kGroup) {
-      Staged staged{{}, kNeverStopped, -1, {}, 0.f};
+      Staged staged{{}, INT32_MAX, -1, {}, 0.f};
       if (lane < queued) {
         const Backlog::Entry entry = backlog.queue[(head + lane) % Backlog::kLength];
         const Splat splat = splats[entry.slot];
-        staged = stage(splat, entry.position, target(splat, entry.slot));
+        staged = cell.stage(splat, entry.position, target(splat, entry.slot));
       }
       backlog.group[lane] = staged;
     }

@@ -50,35 +50,36 @@ struct CellMemory {
 
 struct MomentCells : Moments {
   TileLists lists;
-  int only_cell;  // of each tile, for ordered sums; otherwise -1
+  int only_cell;   // of each tile, for ordered sums; otherwise -1
+  float* targets;  // the rows that are added to: the splats', or the entries' for ordered sums
 };
 
 template <class L>
-__device__ __forceinline__ void sum_half(const Cell& cell, const CellMemory<L>& memory,
-                                         float* sums) {
+__device__ __forceinline__ void sum_half(const CellMemory<L>& memory, float* sums) {
   const int splat = threadIdx.x % kGroup, half = threadIdx.x / kGroup;
-  const Shape<float> shape = memory.backlog.group[splat].shape;
+  const Patch<float> patch = memory.backlog.group[splat].patch.unscaled();
   POPTIMAL_UNROLL
   for (int i = 0; i < kHalfRows; ++i) {
     const int row = half * kHalfRows + i;
-    const Whitened<float> z = whiten(shape, cell.left + 0.5f, cell.top + row + 0.5f);
+    const Whitened<float> z = patch.row(row);
     RowSums<L, float> row_sums;
     POPTIMAL_UNROLL
     for (int x = 0; x < Tile::kCellWidth; ++x) {
       const int pixel = row * Tile::kCellWidth + x;
       const auto pair = memory.pairs[splat][pixel];
       const auto upstream = memory.upstream[L::kUpstream ? pixel : 0];
-      float weights[L::kWeights];
+      Weight<float> weights[L::kWeights];
       L::weigh(pair, upstream, weights);
-      row_sums.add(weights, x ? fused(shape.xx, float(x), z.z1) : z.z1, x == 0);
+      row_sums.add(weights, x ? fused(patch.xx, float(x), z.z1) : z.z1, x == 0);
     }
     row_sums.fold(z.z2, i == 0, sums);
   }
 }
 
+// Neighbouring lanes fill a 32-byte sector of one splat's row, and then the next sector.
 template <class L>
-__device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, float* slots) {
-  constexpr int kPieces = divide_up(L::kSums, kAtomicWidth);
+__device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, float* targets) {
+  constexpr int kPieces = divide_up(L::kSums, kAtomicWidth), kSector = 8 / kAtomicWidth;
   const uint32_t halves = __ballot_sync(kAllLanes, sums[0] > 0.f);
   const uint32_t blended = halves | halves >> kGroup;
   __syncwarp();
@@ -91,16 +92,22 @@ __device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, 
   }
   __syncwarp();
   POPTIMAL_UNROLL
-  for (int first = 0; first < kGroup * kPieces; first += kWarp) {
-    const unsigned splat = (first + threadIdx.x) / kPieces, piece = (first + threadIdx.x) % kPieces;
-    if (splat >= kGroup || !(blended >> splat & 1)) continue;
-    Floats<kAtomicWidth> total = memory.pieces[splat][piece];
-    const Floats<kAtomicWidth> lower = memory.pieces[splat + kGroup][piece];
+  for (int first = 0; first < kGroup * kSector; first += kWarp) {
+    // The even splats come first, so that no banks conflict.
+    const unsigned turn = (first + threadIdx.x) / kSector, place = threadIdx.x % kSector;
+    const unsigned splat = 2 * turn % kGroup + 2 * turn / kGroup;
+    if (!(blended >> splat & 1)) continue;
+    float* target =
+        targets + size_t(memory.backlog.group[splat].slot) * L::kStride + place * kAtomicWidth;
     POPTIMAL_UNROLL
-    for (int i = 0; i < kAtomicWidth; ++i) total.v[i] += lower.v[i];
-    add_atomically(
-        slots + size_t(memory.backlog.group[splat].slot) * L::kStride + piece * kAtomicWidth,
-        total.v);
+    for (int piece = 0; piece < kPieces; piece += kSector) {
+      if (piece + kSector > kPieces && piece + place >= kPieces) break;
+      Floats<kAtomicWidth> total = memory.pieces[splat][piece + place];
+      const Floats<kAtomicWidth> lower = memory.pieces[splat + kGroup][piece + place];
+      POPTIMAL_UNROLL
+      for (int i = 0; i < kAtomicWidth; ++i) total.v[i] += lower.v[i];
+      add_atomically(target + piece * kAtomicWidth, total.v);
+    }
   }
 }
 
@@ -152,17 +159,17 @@ __global__ void __launch_bounds__(kWarp, kWarpsPerSm<L>) moments_kernel(MomentCe
     const int x = cell.left / Tile::kWidth - box.left, y = cell.top / Tile::kHeight - box.top;
     return p.lists.first_entries[slot] + y * (box.right - box.left + 1) + x;
   };
-  backward(cell, p.lists.splats, pixel.stop, memory.backlog, target, [&] {
+  backward(cell, p.lists.splats, pixel.last, memory.backlog, target, [&] {
     POPTIMAL_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       const Staged splat = memory.backlog.group[i];
       memory.pairs[i][threadIdx.x] = {backdrop.unblend(
-          cell.power(splat.shape), splat.position, splat.colour, splat.depth, p.settings, pixel)};
+          cell.power(splat), splat.position, splat.colour, splat.depth, p.settings, pixel)};
     }
     __syncwarp();
     float sums[L::kSums];
-    sum_half(cell, memory, sums);
-    flush(memory, sums, ordered ? p.lists.partials : p.sums);
+    sum_half(memory, sums);
+    flush(memory, sums, p.targets);
   });
 }
 
@@ -187,8 +194,7 @@ void launch_moments(const Context& context, MomentCells p) {
   check(cudaFuncSetAttribute(moments_kernel<L>, cudaFuncAttributePreferredSharedMemoryCarveout,
                              cudaSharedmemCarveoutMaxShared));
   if (const size_t rows = context.ordered ? p.extent.entries : p.extent.splats)
-    check(cudaMemsetAsync(context.ordered ? p.lists.partials : p.sums, 0,
-                          sizeof(float) * p.stride * rows, stream_of(context)));
+    check(cudaMemsetAsync(p.targets, 0, sizeof(float) * p.stride * rows, stream_of(context)));
   dim3 grid = cell_grid(p);
   if (!context.ordered)
     return launch(context, moments_kernel<L>, grid, kWarp, sizeof(CellMemory<L>), p);
@@ -203,7 +209,8 @@ void launch_moments(const Context& context, MomentCells p) {
 
 void moments(const Context& context, const Moments& p, Workspace& workspace) {
   const OnDevice device(context);
-  const MomentCells cells{p, bin(context, p, p.stride, nullptr, workspace), -1};
+  const TileLists lists = bin(context, p, p.stride, nullptr, workspace);
+  const MomentCells cells{p, lists, -1, context.ordered ? lists.partials : p.sums};
   with_layout(p.layout, [&](auto layout) { launch_moments<decltype(layout)>(context, cells); });
 }
 

@@ -11,12 +11,24 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kTotalThreads = 512;
 
-// Leaves each word's number of entries in splats_before.
+// A warp reads the harmonics of its Gaussians together, so that the loads coalesce.
+__device__ __forceinline__ bool is_valid(const Scene& scene, int n, const float* raw) {
+  const size_t floats = 3 * scene.coefficients, first = n / kWarp * kWarp;
+  const size_t end = min(int(first) + kWarp, scene.count) * floats;
+  bool valid = geometry_is_valid(raw, scene.form);
+  for (size_t i = first * floats + n % kWarp; i < end; i += kWarp)
+    valid &= limit(scene.form, kHarmonics).holds(__ldg(scene.sh + i));
+  return valid;
+}
+
+// Leaves each word as Totals::of takes it.
 __global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
   const int n = blockIdx.x * kThreads + threadIdx.x;
   if (n / kWordBits >= p.words_per_view()) return;
   float raw[kGeometry];
   load_geometry(p.scene, min(n, p.scene.count - 1), raw);
+  const bool broken =
+      __ballot_sync(kAllLanes, p.inspect && blockIdx.y == 0 && !is_valid(p.scene, n, raw));
   const Gaussian<float> gaussian = activate(raw, p.scene.form);
   const int first = blockIdx.y * kMaxBatchViews, end = min(first + kMaxBatchViews, p.count);
   for (int view = first; view < end; ++view) {
@@ -26,7 +38,7 @@ __global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
         bound(project(gaussian, camera, p.settings), camera, p.settings, box) && n < p.scene.count;
     const uint32_t visible = __ballot_sync(kAllLanes, seen);
     const int entries = warp_sum(seen ? int(Tile::count_under(box)) : 0);
-    if (n % kWordBits == 0) p.words_of(view)[n / kWordBits] = {visible, entries};
+    if (n % kWordBits == 0) p.words_of(view)[n / kWordBits] = {visible, broken ? -1 : entries};
   }
 }
 
@@ -36,19 +48,13 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(Survey p) {
   const int thread = threadIdx.x, run = divide_up(p.words_per_view(), kTotalThreads);
   const int first = thread * run, end = min(first + run, p.words_per_view());
   Word* words = p.words_of(blockIdx.x);
-  Totals own{0, 0};
-  for (int i = first; i < end; ++i) {
-    own.splats += count_bits(words[i].visible);
-    own.entries += words[i].splats_before;
-  }
+  Totals own{};
+  for (int i = first; i < end; ++i) own += Totals::of(words[i]);
   Totals sum = own;
   for (int step = 1; step < kTotalThreads; step *= 2) {
     scan[thread] = sum;
     __syncthreads();
-    if (thread >= step) {
-      sum.splats += scan[thread - step].splats;
-      sum.entries += scan[thread - step].entries;
-    }
+    if (thread >= step) sum += scan[thread - step];
     __syncthreads();
   }
   int before = sum.splats - own.splats;

@@ -26,7 +26,8 @@ __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
   for (int c = 0; c < 3; ++c) p.colour.at(cell.index, cell.y, cell.x, c) = paint.colour[c];
   if (p.depth.data) p.depth.at(cell.index, cell.y, cell.x) = paint.depth;
   if (p.alpha.data) p.alpha.at(cell.index, cell.y, cell.x) = 1.f - pixel.transmittance;
-  if (WithLandmarks) {
+  if (WithLandmarks && p.pairs.data) p.pairs.at(cell.index, cell.y, cell.x) = marks.pairs;
+  if (WithLandmarks && p.counter.data) {
     static_assert(Tile::kWidth == kInriaTile && Tile::kHeight == kInriaTile);
     p.counter.at(cell.index, cell.y, cell.x) = marks.end;
     p.median.at(cell.index, cell.y, cell.x) = marks.median;
@@ -37,8 +38,8 @@ __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
 
 void render(const Context& context, const Render& p, Workspace& workspace) {
   const OnDevice device(context);
-  launch(context, p.counter.data ? render_kernel<true> : render_kernel<false>, cell_grid(p), kWarp,
-         kWarp * sizeof(Staged), RenderCells{p, bin(context, p, 0, p.radii, workspace)});
+  launch(context, p.has_landmarks() ? render_kernel<true> : render_kernel<false>, cell_grid(p),
+         kWarp, kWarp * sizeof(Staged), RenderCells{p, bin(context, p, 0, p.radii, workspace)});
 }
 
 }  // namespace poptimal::cuda

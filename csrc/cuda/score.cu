@@ -1,62 +1,59 @@
-// Scores a batch. A thread keeps to one view and strides over the Gaussians, adding their changes
-// in float64. Shared memory holds one sum for each thread. No atomics: the blocks' sums are added
-// in a fixed order by a second kernel.
-#include <algorithm>
-
+// Scores a batch. A thread owns a (Gaussian, view) and stores its change; a second kernel adds up
+// each view's in a fixed order. No atomics.
+//
+// A loop over Gaussians would have the compiler hoist so much that the block criteria spill.
 #include "cuda/sightings.cuh"
 
 namespace poptimal::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+constexpr int kSumThreads = 256;
 
-struct ScoreParts : Score {
-  double* partials;  // [views, parts]
-  int parts;
+struct ScoreTerms : Score {
+  double* terms;  // [splats]
 };
 
 template <class Criterion>
-__global__ void __launch_bounds__(kThreads) score_kernel(ScoreParts p) {
-  double* totals = shared_memory<double>();
-  const int thread = threadIdx.x, view = thread % p.count, gaussians = kThreads / p.count;
-  double total = 0;
-  if (thread < gaussians * p.count) {
-    for (int n = blockIdx.x * gaussians + thread / p.count; n < p.scene.count;
-         n += p.parts * gaussians) {
-      Sighting<float> s;
-      const double weight = p.weights ? p.weights[n] : 1.f;
-      if (weight == 0 || !load_sighting(p, view, n, s)) continue;
-      PriorRow prior(p, n);
-      total += weight * Criterion::change(s, p.selection, p.change, prior);
-    }
-  }
-  totals[thread] = total;
-  __syncthreads();
-  if (thread >= p.count) return;
-  for (int i = 1; i < gaussians; ++i) total += totals[i * p.count + view];
-  p.partials[view * p.parts + blockIdx.x] = total;
+__global__ void __launch_bounds__(kThreads) score_kernel(ScoreTerms p) {
+  const int gaussians = kThreads / p.count, thread = threadIdx.x;
+  const int view = thread % p.count, n = blockIdx.x * gaussians + thread / p.count;
+  if (thread >= gaussians * p.count || n >= p.scene.count) return;
+  const int slot = p.slot(view, n);
+  if (slot < 0) return;
+  Sighting<float> s;
+  PriorRow prior(p, n);
+  const float weight = p.weights ? p.weights[n] : 1.f;
+  p.terms[slot] = weight > 0.f && load_sighting(p, view, n, s)
+                      ? double(weight) * Criterion::change(s, p.selection, p.change, prior)
+                      : 0.;
 }
 
-// A warp owns a view.
-__global__ void __launch_bounds__(kWarp) sum_parts_kernel(ScoreParts p) {
+// A block owns a view. Shared memory holds a sum for each warp.
+__global__ void __launch_bounds__(kSumThreads) score_sum_kernel(ScoreTerms p) {
+  double* totals = shared_memory<double>();
+  const int thread = threadIdx.x, end = p.first_slot[blockIdx.x + 1];
   double total = 0;
-  for (int part = threadIdx.x; part < p.parts; part += kWarp)
-    total += p.partials[blockIdx.x * p.parts + part];
+  for (int slot = p.first_slot[blockIdx.x] + thread; slot < end; slot += kSumThreads)
+    total += p.terms[slot];
   total = warp_sum(total);
-  if (threadIdx.x == 0) p.changes[p.index[blockIdx.x]] = total;
+  if (thread % kWarp == 0) totals[thread / kWarp] = total;
+  __syncthreads();
+  if (thread > 0) return;
+  for (int warp = 1; warp < kSumThreads / kWarp; ++warp) total += totals[warp];
+  p.changes[p.index[blockIdx.x]] = total;
 }
 
 }  // namespace
 
 void score(const Context& context, const Score& p, Workspace& workspace) {
   const OnDevice device(context);
-  const int parts = std::min(divide_up(p.scene.count, kThreads / p.count), kScoreParts);
-  const ScoreParts parameters{p, workspace.take<double>(p.count * parts), parts};
+  const ScoreTerms parameters{p, workspace.take<double>(p.extent.splats)};
   with_criterion(p.structure, p.layout, [&](auto criterion) {
-    launch(context, score_kernel<decltype(criterion)>, parts, kThreads, kThreads * sizeof(double),
-           parameters);
+    launch(context, score_kernel<decltype(criterion)>, divide_up(p.scene.count, kThreads / p.count),
+           kThreads, 0, parameters);
   });
-  launch(context, sum_parts_kernel, p.count, kWarp, 0, parameters);
+  launch(context, score_sum_kernel, p.count, kSumThreads, kWarp * sizeof(double), parameters);
 }
 
 }  // namespace poptimal::cuda

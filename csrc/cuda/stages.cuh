@@ -113,10 +113,11 @@ size_t workspace_bytes(const Context& context, const Extent& extent, int stride,
 TileLists bin(const Context& context, const Batch& batch, int stride, int* radii,
               Workspace& workspace);
 
-// render.cu, moments.cu, accumulate.cu, score.cu and variance.cu
+// render.cu, moments.cu, accumulate.cu, factor.cu, score.cu and variance.cu
 void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
 void accumulate(const Context& context, const Accumulate& p);
+void factor(const Context& context, const Factor& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 

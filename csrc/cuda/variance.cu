@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kWarp) variance_kernel(VarianceCells p) {
   backdrop.start(1.f, p.settings, pixel);
   float total = 0.f;
   backward(
-      cell, p.lists.splats, pixel.stop, memory.backlog, [](const Splat&, int slot) { return slot; },
+      cell, p.lists.splats, pixel.last, memory.backlog, [](const Splat&, int slot) { return slot; },
       [&] {
         for (int i = threadIdx.x; i < kGroup * kSpreadQuads; i += kWarp) {
           const int slot = memory.backlog.group[i / kSpreadQuads].slot;
@@ -57,9 +57,9 @@ __global__ void __launch_bounds__(kWarp) variance_kernel(VarianceCells p) {
         for (int i = 0; i < kGroup; ++i) {
           const Staged splat = memory.backlog.group[i];
           const AlignedSpread spread = memory.spreads[i];
-          const Whitened<float> z = cell.offset(splat.shape);
-          total += spread.of(backdrop.unblend(log2_alpha(splat.shape, z), splat.position,
-                                              splat.colour, splat.depth, p.settings, pixel),
+          const Whitened<float> z = splat.patch.unscaled().step(cell.across, cell.down);
+          total += spread.of(backdrop.unblend(cell.power(splat), splat.position, splat.colour,
+                                              splat.depth, p.settings, pixel),
                              z);
         }
       });

@@ -6,7 +6,6 @@
 namespace poptimal {
 
 constexpr float kLog2MinAlpha = -7.99435344f;  // log2(1 / 255)
-constexpr int kNeverStopped = INT32_MAX;
 
 template <class F>
 struct Whitened {
@@ -26,25 +25,60 @@ POPTIMAL_INLINE F log2_alpha(const Shape<F>& shape, const Whitened<F>& z) {
   return fused(fused(z.z1, z.z1, z.z2 * z.z2), F(-0.5f * kLog2E), shape.log2_opacity);
 }
 
+// The same along a patch of pixels near one another, in five operations for each in place of eight.
+// It is z at the first of them and its steps, scaled so that log2(alpha) falls by their squares.
+template <class F>
+struct Patch {
+  static constexpr float kScale = 0.84932180f;  // the root of log2(e) / 2
+  F z1, z2, xx, xy, yy, log2_opacity;
+
+  POPTIMAL_INLINE static Patch at(const Shape<F>& s, F x, F y) {
+    const Whitened<F> z = whiten(s, x, y);
+    return {z.z1 * kScale, z.z2 * kScale, s.xx * kScale,
+            s.xy * kScale, s.yy * kScale, s.log2_opacity};
+  }
+  POPTIMAL_INLINE Patch unscaled() const {
+    constexpr float k = 1.f / kScale;
+    return {z1 * k, z2 * k, xx * k, xy * k, yy * k, log2_opacity};
+  }
+  POPTIMAL_INLINE Whitened<F> row(F down) const {
+    return {fused(xy, down, z1), fused(yy, down, z2)};
+  }
+  POPTIMAL_INLINE Whitened<F> step(F across, F down) const {
+    const Whitened<F> first = row(down);
+    return {fused(xx, across, first.z1), first.z2};
+  }
+  POPTIMAL_INLINE F log2_alpha(F across, F down) const {
+    const Whitened<F> z = step(across, down);
+    return fused(-z.z1, z.z1, fused(-z.z2, z.z2, log2_opacity));
+  }
+};
+
 // I holds integers as F holds floats.
 template <class F, class I>
 struct Pixel {
   F transmittance;
-  // The first position in the tile's list that is not blended: kNeverStopped while the pixel is
-  // open, and 0 outside the image.
-  I stop;
+  F unstopped;  // what it would be if the pixel never stopped; 0 outside the image
+  I last;       // the last position in the tile's list at which the pixel was still open
+
+  POPTIMAL_INLINE static Pixel start(MaskOf<F> inside) {
+    return {1.f, select(inside, F(1.f), F(0.f)), -1};
+  }
+  POPTIMAL_INLINE MaskOf<F> is_open(const Settings& settings) const {
+    return unstopped >= settings.min_transmittance;
+  }
 };
 
 // Returns v = alpha T, the weight of the splat's colour: 0 where it is not blended.
 template <class F, class I>
 POPTIMAL_INLINE F blend_forward(F power, I position, const Settings& settings, Pixel<F, I>& pixel) {
-  const F alpha = minimum(fast_exp2(power), F(settings.max_alpha));
-  const F before = pixel.transmittance, after = before * (1.f - alpha);
-  const MaskOf<F> reached = (power >= kLog2MinAlpha) & (position < pixel.stop);
-  const MaskOf<F> full = after < settings.min_transmittance, blended = reached & !full;
-  pixel.stop = select(reached & full, position, pixel.stop);
-  pixel.transmittance = select(blended, after, before);
-  return select(blended, alpha * before, F(0.f));
+  const F alpha = minimum(fast_exp2(power), F(settings.max_alpha)), before = pixel.unstopped;
+  const MaskOf<F> reached = power >= kLog2MinAlpha;
+  pixel.unstopped = select(reached, fused(-alpha, before, before), before);
+  const MaskOf<F> open = pixel.is_open(settings);
+  pixel.transmittance = select(open, pixel.unstopped, pixel.transmittance);
+  pixel.last = select(open, position, pixel.last);
+  return select(reached & open, alpha * before, F(0.f));
 }
 
 // What a pixel takes from one splat.
@@ -60,7 +94,7 @@ template <int Channels, class F, class I>
 POPTIMAL_INLINE Pair<F, Channels> blend_backward(F power, I position, const F* colour,
                                                  const Settings& settings, Pixel<F, I>& pixel,
                                                  F* behind) {
-  const MaskOf<F> blended = (power >= kLog2MinAlpha) & (position < pixel.stop);
+  const MaskOf<F> blended = (power >= kLog2MinAlpha) & (position <= pixel.last);
   const F uncapped = select(blended, fast_exp2(power), F(0.f));
   const F alpha = minimum(uncapped, F(settings.max_alpha));
   pixel.transmittance = fast_divide(pixel.transmittance, 1.f - alpha);
@@ -92,15 +126,17 @@ struct Paint {
   }
 };
 
-// What the forks of Inria's rasteriser also report of a pixel.
+// What the forks of Inria's rasteriser, and the benchmark, also ask of a pixel.
 template <class F, class I>
 struct Landmarks {
   F median = -1.f;  // the depth at which transmittance falls under a half; negative until it does
   I end = 0;        // the position after the last splat blended
+  F pairs = 0.f;    // how many are blended
 
   POPTIMAL_INLINE void add(F weight, F transmittance, float depth, int position) {
     median = select((transmittance < 0.5f) & (median < 0.f), F(depth), median);
     end = select(weight > 0.f, I(position + 1), end);
+    pairs = select(weight > 0.f, pairs + 1.f, pairs);
   }
 };
 

@@ -33,9 +33,10 @@ struct ColourRows {
 // 16 sums: enough for a diagonal in which no parameter moves both colour and alpha.
 struct ShortLayout : Degrees<0, 4>, ColourRows {
   template <class F, int Channels>
-  POPTIMAL_INLINE static void weigh(const Pair<F, Channels>& pair, const Upstream<F>&, F* weights) {
-    weights[0] = pair.v * pair.v;
-    weights[1] = dot3(pair.u, pair.u);
+  POPTIMAL_INLINE static void weigh(const Pair<F, Channels>& pair, const Upstream<F>&,
+                                    Weight<F>* weights) {
+    weights[0] = {pair.v, pair.v};
+    weights[1] = {dot3(pair.u, pair.u)};
   }
 };
 
@@ -43,10 +44,10 @@ struct ShortLayout : Degrees<0, 4>, ColourRows {
 struct FullLayout : Degrees<0, 4, 2, 2, 2>, ColourRows {
   template <class F, int Channels>
   POPTIMAL_INLINE static void weigh(const Pair<F, Channels>& pair, const Upstream<F>& upstream,
-                                    F* weights) {
+                                    Weight<F>* weights) {
     ShortLayout::weigh(pair, upstream, weights);
     POPTIMAL_UNROLL
-    for (int c = 0; c < Channels; ++c) weights[2 + c] = pair.u[c] * pair.v;
+    for (int c = 0; c < Channels; ++c) weights[2 + c] = {pair.u[c], pair.v};
   }
 };
 
@@ -63,9 +64,9 @@ struct DepthLayout : Degrees<0, 4, 2, 2, 2, 2>, ColourRows {
   }
   template <class F>
   POPTIMAL_INLINE static void weigh(const Pair<F, 4>& pair, const Upstream<F>& upstream,
-                                    F* weights) {
+                                    Weight<F>* weights) {
     FullLayout::weigh(pair, upstream, weights);
-    weights[1] = weights[1] + pair.u[3] * pair.u[3];
+    weights[1].own = weights[1].own + pair.u[3] * pair.u[3];
   }
 };
 
@@ -76,11 +77,11 @@ struct GaussNewtonLayout : Degrees<0, 4, 2, 2, 2, 2, 0, 0, 0>, ColourRows {
 
   template <class F>
   POPTIMAL_INLINE static void weigh(const Pair<F, 3>& pair, const Upstream<F>& residual,
-                                    F* weights) {
+                                    Weight<F>* weights) {
     FullLayout::weigh(pair, residual, weights);
-    weights[5] = dot3(pair.u, residual.colour);
+    weights[5] = {dot3(pair.u, residual.colour)};
     POPTIMAL_UNROLL
-    for (int c = 0; c < 3; ++c) weights[6 + c] = residual.colour[c] * pair.v;
+    for (int c = 0; c < 3; ++c) weights[6 + c] = {residual.colour[c], pair.v};
   }
 };
 
@@ -104,12 +105,12 @@ struct LossRow {
 struct GradientLayout : Degrees<0, 2, 0, 0, 0, 0>, LossRow {
   template <class F>
   POPTIMAL_INLINE static void weigh(const Pair<F, 1>& pair, const Upstream<F>& upstream,
-                                    F* weights) {
-    weights[0] = pair.v * pair.v;
-    weights[1] = pair.u[0];
+                                    Weight<F>* weights) {
+    weights[0] = {pair.v, pair.v};
+    weights[1] = {pair.u[0]};
     POPTIMAL_UNROLL
-    for (int c = 0; c < 3; ++c) weights[2 + c] = upstream.colour[c] * pair.v;
-    weights[5] = upstream.depth * pair.v;
+    for (int c = 0; c < 3; ++c) weights[2 + c] = {upstream.colour[c], pair.v};
+    weights[5] = {upstream.depth, pair.v};
   }
 };
 
@@ -124,10 +125,11 @@ struct SummedLayout : Degrees<0, 4, 2> {
     out[0] = colour[0] + colour[1] + colour[2];
   }
   template <class F>
-  POPTIMAL_INLINE static void weigh(const Pair<F, 1>& pair, const Upstream<F>&, F* weights) {
-    weights[0] = pair.v * pair.v;
-    weights[1] = pair.u[0] * pair.u[0];
-    weights[2] = pair.u[0] * pair.v;
+  POPTIMAL_INLINE static void weigh(const Pair<F, 1>& pair, const Upstream<F>&,
+                                    Weight<F>* weights) {
+    weights[0] = {pair.v, pair.v};
+    weights[1] = {pair.u[0] * pair.u[0]};
+    weights[2] = {pair.u[0], pair.v};
   }
 };
 
@@ -136,15 +138,15 @@ struct SummedLayout : Degrees<0, 4, 2> {
 struct SquaredLayout : Degrees<0, 4, 2, 2, 2, 0, 0, 0, 0, 0, 0>, LossRow {
   template <class F>
   POPTIMAL_INLINE static void weigh(const Pair<F, 1>& pair, const Upstream<F>& upstream,
-                                    F* weights) {
-    weights[0] = pair.v * pair.v;
-    weights[1] = pair.u[0] * pair.u[0];
+                                    Weight<F>* weights) {
+    weights[0] = {pair.v, pair.v};
+    weights[1] = {pair.u[0] * pair.u[0]};
     POPTIMAL_UNROLL
     for (int c = 0; c < 3; ++c) {
       const F v = upstream.colour[c] * pair.v;
-      weights[2 + c] = pair.u[0] * v;
-      weights[5 + c] = v * v;
-      weights[8 + c] = v * (upstream.colour[(c + 1) % 3] * pair.v);
+      weights[2 + c] = {pair.u[0], v};
+      weights[5 + c] = {v, v};
+      weights[8 + c] = {v * (upstream.colour[(c + 1) % 3] * pair.v)};
     }
   }
 };

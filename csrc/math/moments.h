@@ -31,6 +31,13 @@ struct Degrees {
   }
 };
 
+// A weight is kept as two factors, as the second is often shared: its powers are then found once.
+// One of degree 4 has only the first.
+template <class F>
+struct Weight {
+  F own, shared = 1.f;
+};
+
 // z2 is the same all along a row of pixels, so a pixel adds only to sums over powers of z1 (15 of
 // them in place of 34), and the powers of z2 are applied once to the whole row.
 template <class L, class F>
@@ -38,16 +45,20 @@ struct RowSums {
   F sum[L::kWeights][5];
 
   // The first pixel of a row sets the sums, which saves clearing them.
-  POPTIMAL_INLINE void add(const F* weights, F z1, bool first) {
-    const F square = z1 * z1, powers[5] = {1.f, z1, square, square * z1, square * square};
+  POPTIMAL_INLINE void add(const Weight<F>* weights, F z1, bool first) {
+    const F square = z1 * z1;
     POPTIMAL_UNROLL
     for (int w = 0; w < L::kWeights; ++w) {
-      POPTIMAL_UNROLL
-      for (int a = 0; a < 5; ++a) {
-        if (a > L::degree(w)) continue;
-        const F term = a ? weights[w] * powers[a] : weights[w];
-        sum[w][a] = first ? term : sum[w][a] + term;
-      }
+      const auto put = [&](int a, F term) POPTIMAL_LAMBDA {
+        if (a <= L::degree(w)) sum[w][a] = first ? term : sum[w][a] + term;
+      };
+      const F own = weights[w].own, shared = weights[w].shared, high = own * square;
+      const bool plain = L::degree(w) > 2;
+      put(0, plain ? own : own * shared);
+      put(1, own * (plain ? z1 : shared * z1));
+      put(2, plain ? high : own * (shared * square));
+      put(3, high * z1);
+      put(4, high * square);
     }
   }
 

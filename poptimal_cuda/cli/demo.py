@@ -6,6 +6,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from ..bench.scenes import knot
 from ..cameras import Cameras
 from ..gaussians import Gaussians
 from ..hessians import hessian
@@ -13,7 +14,6 @@ from ..rendering import render
 from ..scoring import score_views
 from ..selection import select_views
 from ..settings import RenderSettings
-from ._demo_scene import knot
 from ._running import choose_device, describe_device, progress_bar
 from ._text import view_table
 

@@ -76,10 +76,10 @@ def _describe_build(build: str) -> str:
 
 def _try_kernels(device: str) -> str | None:
     """Checks the score of a small scene against its stored Hessian. Returns what went wrong."""
+    from ..bench.scenes import knot
     from ..cameras import Cameras
     from ..hessians import hessian
     from ..scoring import score_views
-    from ._demo_scene import knot
 
     try:
         gaussians, camera = knot(2000).to(device), Cameras.orbit(1, 4, width=64, height=48)

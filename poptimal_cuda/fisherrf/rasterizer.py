@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .._backend import Images, Pixels, Rules, Scene
+from .._backend import Images, Pixels, Rules
 from .._checks import as_floats, as_integer, as_number, fields_of
 from .._derivatives import pull_back
 from .._memory import allocate
 from .._pipeline import Pipeline
-from .._scenes import prepare_scene
+from .._scenes import Prepared, prepare_scene
 from ..cameras import from_inria_matrices
 from ..settings import RenderSettings
 
@@ -153,7 +153,7 @@ def activated_scene(
     cov3D_precomp: Tensor | None,
     sh_degree: int,
     scale_modifier: float,
-) -> tuple[Scene, list[float]]:
+) -> Prepared:
     count = len(means3D := as_floats("means3D", means3D, "N", 3))
     tensors = {"means3D": means3D}
     if cov3D_precomp is None:

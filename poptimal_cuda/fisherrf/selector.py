@@ -204,9 +204,10 @@ class _FisherRFGain(LinearGain):
         # The quaternion's g has negative entries, and then a score can rise.
         self.diminishing = "quats" not in seen.parameters
 
-    def _prior(self, values: Tensor, rows: slice | Tensor) -> tuple[Tensor, Tensor]:
-        inverse = (self._activate(values, rows) + self.regularization).reciprocal_()
-        return self._activate(inverse, rows), values.new_zeros(len(values), dtype=torch.float64)
+    def _factor(self, rows: Tensor | None) -> None:
+        for chunk in self._chunks(rows):
+            information = self._activate(self.seen._values[chunk], chunk) + self.regularization
+            self.prior[chunk] = self._activate(information.reciprocal_(), chunk)
 
     def _activate(self, values: Tensor, rows: slice | Tensor) -> Tensor:
         scene, result, start = self.pipeline.scene, values.clone(), 0

@@ -64,7 +64,7 @@ def load_gaussians(path: str | os.PathLike[str]) -> Gaussians:
         settings = RenderSettings(antialiased=True) if header.antialiased else None
         sh = sh.unflatten(1, (sh.shape[1] // 3, 3))
         gaussians = Gaussians(means, log_scales, quats, logits[:, 0], sh, settings)
-        gaussians._scene()  # so that a bad value is blamed on this file
+        gaussians._scene().check()  # so that a bad value is blamed on this file
         return gaussians
 
 

@@ -1,0 +1,201 @@
+// From a Gaussian's stored Hessian to its row of the prior (math/prior.h), in float64.
+//
+// A Crew is what works on one row together: a warp, or one thread. It has kSize members, of which
+// this is number `rank`, and each takes kColumns columns of a block at a time. D is double, or a
+// vector with a Gaussian in each lane.
+#pragma once
+
+#include "math/prior.h"
+
+namespace poptimal {
+
+// Blocks are squares of float32 roots, so this share of their entries is rounding.
+constexpr double kRounding = 1e-14;
+
+POPTIMAL_INLINE constexpr int triangle(int row) { return row * (row + 1) / 2; }
+
+// One Jacobi rotation, the smaller of the two, so that a diagonal pair keeps its order.
+POPTIMAL_INLINE void factor_pair(double first, double second, double joint, double lambda,
+                                 float* variances, float* turn) {
+  double tangent = 0;
+  if (joint != 0) {
+    const double gap = 0.5 * (first - second);
+    tangent = joint / (gap + copysign(sqrt(gap * gap + joint * joint), gap));
+  }
+  const double a = first + tangent * joint, b = second - tangent * joint;
+  variances[0] = 1.f / float((a > kRounding * first ? a : 0) + lambda);
+  variances[1] = 1.f / float((b > kRounding * second ? b : 0) + lambda);
+  if (!turn) return;
+  const double cosine = 1 / sqrt(1 + tangent * tangent);
+  turn[0] = cosine;
+  turn[1] = cosine * tangent;
+}
+
+// For the diagonal and for block2. Sets `trace` to tr(Sigma), if it is given.
+template <class Crew>
+POPTIMAL_INLINE void factor_small(const Crew& crew, const Selection& selection, Structure structure,
+                                  const void* values, size_t row, double lambda, float* prior,
+                                  double* trace) {
+  const int size = selection.size;
+  if (structure == Structure::kDiagonal) {
+    const float* entries = static_cast<const float*>(values) + row * size;
+    for (int i = crew.rank; i < size; i += Crew::kSize)
+      prior[i] = 1.f / (entries[i] + float(lambda));
+  } else {
+    const double* entries =
+        static_cast<const double*>(values) + row * stored_width(structure, size);
+    float* turns = prior + 2 * divide_up(size, 2);
+    for (int i = 2 * crew.rank; i < size; i += 2 * Crew::kSize) {
+      const bool whole = i + 1 < size;
+      factor_pair(entries[i], whole ? entries[i + 1] : 0, whole ? entries[size + i / 2] : 0, lambda,
+                  prior + i, i < selection.geometry ? turns + i : nullptr);
+    }
+  }
+  if (!trace) return;
+  crew.meet();
+  double sum = 0;
+  for (int i = crew.rank; i < size; i += Crew::kSize) sum += prior[i];
+  sum = crew.total(sum);
+  if (crew.rank == 0) *trace = sum;
+}
+
+// A block's lower triangle, row by row, which is turned in place into Q's.
+template <class Crew, class D>
+struct BlockFactor {
+  static constexpr int kSpan = Crew::kSize * Crew::kColumns;
+
+  Crew crew;
+  D* m;
+  int size;
+
+  POPTIMAL_INLINE D& at(int row, int column) const { return m[triangle(row) + column]; }
+
+  // Pins down the quaternion's length, and returns the information added. No view bears on that
+  // length, so no gain changes. But left at 1 / lambda, its variance would magnify a candidate's
+  // float32 rounding into a fall in the trace.
+  POPTIMAL_INLINE D stiffen(int first, const D* quat) const {
+    D trace{}, along{}, square{};
+    POPTIMAL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      trace += at(first + i, first + i);
+      square += quat[i] * quat[i];
+      POPTIMAL_UNROLL
+      for (int j = 0; j < 4; ++j)
+        if (j <= i) along += (j < i ? 2. : 1.) * quat[i] * quat[j] * at(first + i, first + j);
+    }
+    // If training has turned the Gaussian since, the history does bear on its present length.
+    const D stiffness = along <= 100 * kRounding * trace * square ? trace : D{};
+    crew.meet();
+    if (crew.rank == 0) {
+      const D scale = stiffness / square;
+      POPTIMAL_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        POPTIMAL_UNROLL
+        for (int j = 0; j < 4; ++j)
+          if (j <= i) at(first + i, first + j) += scale * quat[i] * quat[j];
+      }
+    }
+    crew.meet();
+    return stiffness;
+  }
+
+  // This member's columns from `base` on, held to at most `last`.
+  POPTIMAL_INLINE void columns(int base, int last, int* j) const {
+    POPTIMAL_UNROLL
+    for (int c = 0; c < Crew::kColumns; ++c) {
+      const int column = base + c * Crew::kSize + crew.rank;
+      j[c] = column < last ? column : last;
+    }
+  }
+  POPTIMAL_INLINE void store(int row, int base, int last, const D* sums, D scale) const {
+    crew.meet();
+    POPTIMAL_UNROLL
+    for (int c = 0; c < Crew::kColumns; ++c) {
+      const int column = base + c * Crew::kSize + crew.rank;
+      if (column <= last) at(row, column) = sums[c] * scale;
+    }
+    crew.meet();
+  }
+
+  // Cholesky from the last row up: W with W^T W = H + lambda I. The diagonal is left inverted.
+  POPTIMAL_INLINE void decompose(double lambda, bool seen) const {
+    for (int i = size - 1; i >= 0; --i) {
+      D pivot = at(i, i) * (1 + kRounding);
+      for (int k = i + 1; seen && k < size; ++k) pivot -= at(k, i) * at(k, i);
+      const D inverse = 1. / Crew::root((pivot > 0. ? pivot : D{}) + lambda);
+      for (int base = 0; seen && base < i; base += kSpan) {
+        int j[Crew::kColumns];
+        D sums[Crew::kColumns];
+        columns(base, i - 1, j);
+        POPTIMAL_UNROLL
+        for (int c = 0; c < Crew::kColumns; ++c) sums[c] = at(i, j[c]);
+        const D* row = &at(i, 0);
+        for (int k = i + 1; k < size; ++k) {
+          row += k;
+          POPTIMAL_UNROLL
+          for (int c = 0; c < Crew::kColumns; ++c) sums[c] -= row[i] * row[j[c]];
+        }
+        store(i, base, i - 1, sums, inverse);
+      }
+      crew.meet();
+      if (crew.rank == 0) at(i, i) = inverse;
+    }
+    crew.meet();
+  }
+
+  // Q = W^-1, so Q Q^T = Sigma.
+  POPTIMAL_INLINE void invert() const {
+    for (int i = 1; i < size; ++i) {
+      const D* own = &at(i, 0);
+      for (int base = 0; base < i; base += kSpan) {
+        int j[Crew::kColumns], k = base;
+        D sums[Crew::kColumns] = {};
+        columns(base, i - 1, j);
+        const D* row = &at(k, 0);
+        for (; k < i && k < base + kSpan; row += ++k) {
+          POPTIMAL_UNROLL
+          for (int c = 0; c < Crew::kColumns; ++c)
+            if (j[c] <= k) sums[c] += own[k] * row[j[c]];
+        }
+        for (; k < i; row += ++k) {
+          POPTIMAL_UNROLL
+          for (int c = 0; c < Crew::kColumns; ++c) sums[c] += own[k] * row[j[c]];
+        }
+        store(i, base, i - 1, sums, -own[i]);
+      }
+    }
+  }
+
+  // Calls write(place, value) for this member's share of the prior, and returns tr(Sigma). A block
+  // that is not `seen` must be zero.
+  template <class Write>
+  POPTIMAL_INLINE D run(const Selection& selection, Change change, double lambda, const D* quat,
+                        bool seen, Write write) const {
+    const int first_quat = selection.place[kQuat];
+    const D stiffness = first_quat >= 0 ? stiffen(first_quat, quat) : D{};
+    decompose(lambda, seen);
+    if (seen) invert();
+    D trace{};
+    int offset = 0;
+    for (int j = 0; j < size; ++j) {
+      const int first = first_factor_row(selection, j);
+      for (int i = first + crew.rank; i < size; i += Crew::kSize) {
+        const D entry = i >= j ? at(i, j) : D{};
+        trace += entry * entry;
+        write(offset + i - first, entry);
+      }
+      offset += size - first;
+    }
+    for (int i = 0; change == Change::kTraceFall && i < size; ++i) {
+      for (int j = crew.rank; j <= i; j += Crew::kSize) {
+        D entry{};
+        for (int k = seen ? 0 : j; k <= j; ++k) entry += at(i, k) * at(j, k);
+        write(offset + i * size + j, entry);
+        write(offset + j * size + i, entry);
+      }
+    }
+    return crew.total(trace) + (1 / lambda - 1. / (lambda + stiffness));
+  }
+};
+
+}  // namespace poptimal
