@@ -2,7 +2,8 @@
 
     python benchmarks/gpu_check.py [--output gpu_check.json] [--scene scene.ply] [--rehearse]
 
-It needs nvcc, a CUDA build of torch, and the packages that the project and its tests use. The
+It needs nvcc, a CUDA build of torch, and the packages that the project and its tests use.
+FisherRF and gsplat are timed too if they can be imported. The
 results file is rewritten after each step, so a run that is cut short keeps what it has. With
 --rehearse it needs no GPU: the tests run under the emulator and the rest on the CPU.
 """
@@ -51,7 +52,8 @@ class Report:
             self.record(name, "out of time")
             return False
         search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-        environment = {**os.environ, "PATH": search, "PYTHONPATH": str(ROOT), **variables}
+        imports = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        environment = {**os.environ, "PATH": search, "PYTHONPATH": imports, **variables}
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             process = subprocess.Popen(
                 command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
@@ -73,22 +75,11 @@ class Report:
         return status == "passed"
 
 
-def time_kernels(report: Report, device: str, scene: Path | None) -> None:
+def benchmark(report: Report, name: str, options: list[Any], limit: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        timings = Path(folder, "timings.json")
-        command = [
-            sys.executable,
-            "benchmarks/throughput.py",
-            "--device",
-            device,
-            "--json",
-            timings,
-        ]
-        command += (
-            ["--views", "1", "64"] if device == "cuda" else ["--views", "2", "--repeats", "1"]
-        )
-        if report.run("timings", command + (["--scene", scene.resolve()] if scene else []), 100):
-            report.steps["timings"]["output"] = json.loads(timings.read_text())
+        command = [sys.executable, "-m", "poptimal_cuda", "bench", "--output", f"{folder}/out"]
+        if report.run(name, [*command, *options], limit):
+            report.steps[name]["output"] = json.loads(Path(folder, "out.json").read_text())
             report.save()
 
 
@@ -136,10 +127,26 @@ def main() -> int:
         report.run(
             "tests", [python, "-m", "pytest", "-q", "--tb=short", "--maxfail=8", "-m", marker], 170
         )
-        time_kernels(report, device, arguments.scene)
+        options = ["--device", device, "--repeats", "3", *["--views", "1"] * arguments.rehearse]
+        scene = [arguments.scene.resolve()] if arguments.scene else []
+        benchmark(report, "bench", [*scene, *options], 100)
         sanitize(report, device)
+        benchmark(
+            report,
+            "bench of a room",
+            [
+                "--generate",
+                "room",
+                "--gaussians",
+                "1000000" if device == "cuda" else "1000",
+                *options,
+            ],
+            100,
+        )
         features = [python, "benchmarks/features.py", "--device", device, "--repeats", "1"]
-        report.run("features", [*features, "fused", "variance", "greedy", "selector"], 90)
+        report.run(
+            "features", [*features, "structures", "fused", "variance", "greedy", "selector"], 90
+        )
     print(f"Wrote {arguments.output}")
     return int(any(step["status"] != "passed" for step in report.steps.values()))
 

@@ -3,12 +3,11 @@
 torchrun --nproc-per-node 2 benchmarks/ranks.py
 """
 
-import statistics
-
 import torch
-from throughput import frame, load_scene, seconds
+from features import frame, load_scene
 
 import poptimal_cuda as po
+from poptimal_cuda.bench.timing import time_call
 from poptimal_cuda.cli._running import running
 
 
@@ -16,15 +15,13 @@ def main() -> None:
     torch.set_num_threads(1)
     with running(None) as place:
         name, gaussians = load_scene(None)
-        gaussians, cameras = gaussians.to(place.device), frame(gaussians, 100, 800)
+        gaussians, cameras = gaussians.to(place.device), frame(gaussians, 100)
         seen = po.hessian(gaussians, cameras[::25], group=place.group)
-        times = seconds(
+        times = time_call(
             lambda: po.score_views(gaussians, cameras, seen, group=place.group), place.device, 5
         )
         if place.speaks:
-            print(
-                f"{name}: {statistics.median(times):.3f} s ({min(times):.3f} to {max(times):.3f})"
-            )
+            print(f"{name}: {times.median:.3f} s ({times.least:.3f} to {times.most:.3f})")
 
 
 if __name__ == "__main__":

@@ -209,10 +209,14 @@ def cpu_backend() -> str:
     return name
 
 
+def cpu_threads() -> int:
+    return torch.get_num_threads() if THREADED else 1
+
+
 def engine_for(device: torch.device) -> Engine:
     """The back end for a device, on torch's current stream or with its number of threads."""
     if device.type == "cpu":
-        where = (cpu_backend(), torch.get_num_threads() if THREADED else 1, 0, 0)
+        where = (cpu_backend(), cpu_threads(), 0, 0)
     elif not CUDA_BUILD:
         raise ValueError(
             f"gaussians are on {device}, but poptimal_cuda was built without CUDA: {REBUILD}"

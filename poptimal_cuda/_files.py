@@ -3,7 +3,7 @@
 import errno
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,12 +17,26 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Refuses, before any work is done, an output that cannot be written or that is an input."""
+    sources = [path for path in inputs if path is not None and path.exists()]
+    for output in outputs:
+        _check_folder(output.resolve())
+        if output.is_dir():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(output))
+        if output.exists() and any(map(output.samefile, sources)):
+            raise ValueError(f"{output} is one of the inputs: give another name to write to")
+
+
+def _check_folder(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path.parent))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a file to write, which takes the place of `path` only once it is whole and on disk."""
-    path = path.resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path.parent))
+    _check_folder(path := path.resolve())
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         temporary.touch()

@@ -1,7 +1,9 @@
 """The memory budget for scratch, and the check that results and factors fit beside it."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 import psutil
 import torch
@@ -12,6 +14,7 @@ from ._checks import as_number
 
 MB = 10**6
 CPU_BUDGET = 512 * MB
+_CPU_STEP = 24 * MB
 _ALWAYS_FITS = 32 * MB  # not worth asking the system about
 _HUGE_PAGE = 2 << 20
 _BYTES = {torch.uint8: 1, torch.int32: 4, torch.float32: 4, torch.float64: 8}
@@ -41,7 +44,7 @@ def budget_for(max_memory: object, device: torch.device) -> int:
 
 def step_bytes(budget: int, device: torch.device) -> int:
     """How much to work on at a time: enough to fill a GPU, or little enough for a CPU's cache."""
-    return min(budget, 1000 * MB if device.type == "cuda" else 24 * MB)
+    return min(budget, 1000 * MB if device.type == "cuda" else _CPU_STEP)
 
 
 def check_fits(what: str, size: int, device: torch.device, advice: str) -> None:
@@ -61,3 +64,27 @@ def allocate(
     if size > _HUGE_PAGE and tensor.is_cpu:
         prefer_huge_pages(tensor.data_ptr(), size)
     return tensor
+
+
+def allocate_scratch(size: int, device: torch.device) -> Tensor:
+    return allocate("the scratch memory", (size,), torch.uint8, device, "lower max_memory")
+
+
+# One buffer outlives its call on a CPU. The C library would scatter a series of them over the heap,
+# several times their size, and the system would clear each anew. On a GPU, torch sees to this.
+_spare: deque[Tensor] = deque(maxlen=1)
+
+
+def borrow_scratch(size: int, device: torch.device) -> Tensor:
+    """At least `size` bytes."""
+    if device.type == "cpu":
+        with suppress(IndexError):
+            if (spare := _spare.pop()).shape[0] >= size:
+                return spare
+            del spare
+    return allocate_scratch(size, device)
+
+
+def return_scratch(buffer: Tensor) -> None:
+    if buffer.is_cpu and buffer.shape[0] <= _CPU_STEP:
+        _spare.append(buffer)

@@ -18,7 +18,15 @@ from ._backend import (
     Rules,
 )
 from ._checks import as_tensor, as_weights, check_type
-from ._memory import allocate, budget_for, describe, free_memory, step_bytes
+from ._memory import (
+    allocate_scratch,
+    borrow_scratch,
+    budget_for,
+    describe,
+    free_memory,
+    return_scratch,
+    step_bytes,
+)
 from ._scenes import Prepared
 from ._steps import Cache, Step
 from .cameras import Cameras
@@ -134,7 +142,7 @@ class Pipeline:
             if size > held:
                 if held:
                     pool.untyped_storage().resize_(0)  # the caller may still hold the last step
-                pool = self._allocate(size)
+                pool = borrow_scratch(size, self.device)
             kept, own = (
                 (0, pool) if cache is None else self._reserve_cache(cache, plans, free, view_bytes)
             )
@@ -157,6 +165,7 @@ class Pipeline:
                     Step(self.engine, batch, layout, sums, pool[plan.sums_bytes : plan.size]),
                     number < kept,
                 )
+        return_scratch(pool)
 
     def _survey(self, cameras: Tensor, words: Tensor) -> list[list[int]]:
         """Fills `words`, and gives each view's splats, entries and faults."""
@@ -174,9 +183,6 @@ class Pipeline:
             return _run(self.table, indices[0], indices[-1] + 1)
         return self.table[indices]
 
-    def _allocate(self, size: int) -> Tensor:
-        return allocate("the scratch memory", (size,), torch.uint8, self.device, "lower max_memory")
-
     def _reserve_cache(
         self, cache: Cache, plans: list[_Plan], free: int, view_bytes: int
     ) -> tuple[int, Tensor]:
@@ -188,7 +194,7 @@ class Pipeline:
             if (size := cache.size + plan.sums_bytes + plan.count * view_bytes + 4096) > free:
                 break
             cache.size, kept = size, kept + 1
-        return kept, self._allocate(sum(plan.sums_bytes for plan in plans[:kept]))
+        return kept, allocate_scratch(sum(plan.sums_bytes for plan in plans[:kept]), self.device)
 
     def _plan(
         self, indices: list[int], totals: list[list[int]], layout: str, reserve: int

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from poptimal_cuda import _backend
+from poptimal_cuda import _backend, _memory, _pipeline
 
 from . import simt
 
@@ -29,6 +29,12 @@ def poison_new_memory(monkeypatch):
         return tensor
 
     monkeypatch.setattr(torch, "empty", poisoned)
+
+    def poison_and_return(buffer):
+        buffer.untyped_storage().fill_(0xFF)
+        _memory.return_scratch(buffer)
+
+    monkeypatch.setattr(_pipeline, "return_scratch", poison_and_return)
 
 
 @pytest.fixture(params=BACKENDS)

@@ -4,8 +4,6 @@ import re
 import runpy
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -78,16 +76,3 @@ def test_neither_torch_nor_cuda_is_linked():
     needed = " ".join(re.findall(r"NEEDED.*\[(.*)\]", dynamic))
     assert "libc." in needed
     assert not re.search("torch|c10|cuda", needed)
-
-
-def test_the_pixel_kernel_keeps_to_its_registers_on_sm_90():
-    wheels = (path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/cuobjdump"))
-    tool = shutil.which("cuobjdump") or next(wheels, None)
-    if not tool or not re.search(r" 90\b", _backend.CUDA_BUILD):
-        pytest.skip("it needs cuobjdump and a build for sm_90")
-    usage = subprocess.check_output([tool, "-res-usage", "-arch", "sm_90", MODULE], text=True)
-    pattern = r"moments_kernel\w*?\d([A-Za-z]+)Layout.*\n\s*REG:(\d+) STACK:(\d+) \S+ LOCAL:(\d+)"
-    kernels = {layout: tuple(map(int, rest)) for layout, *rest in re.findall(pattern, usage)}
-    assert len(kernels) == 7
-    assert all(spilled == [0, 0] for _, *spilled in kernels.values()), kernels
-    assert max(kernels["Short"][0], kernels["Full"][0]) <= 96  # so that 20 warps share an SM

@@ -113,13 +113,20 @@ template <class Work>
 void for_each_tile(const Context& context, const Batch& batch, const Bins& bins, int first, int end,
                    bool shared, Work work) {
   for (int tile = first; tile < end; ++tile) bins.schedule[tile] = tile;
+  // Lists within a factor of two stay in raster order, in which neighbours share splats.
+  const auto rank = [&](int tile) {
+    return std::pair(__builtin_clz(bins.lengths[tile] | 1), tile);
+  };
   if (shared)
     std::sort(bins.schedule + first, bins.schedule + end,
-              [&](int a, int b) { return bins.lengths[a] > bins.lengths[b]; });
+              [&](int a, int b) { return rank(a) < rank(b); });
+  // Each thread keeps one warm place to sort in, if there is room for that.
+  const int64_t longest = *std::max_element(bins.lengths + first, bins.lengths + end);
+  const bool own_places = !shared || longest * context.threads <= bins.capacity;
   const int across = Tile::across(batch.extent), per_view = Tile::per_view(batch.extent);
   parallel_for(context, Stage::kBlend, end - first, [&](int i) {
     const int tile = bins.schedule[first + i], start = bins.starts[tile];
-    const int sorting = shared ? start : 0;  // a lone thread keeps one warm place to sort in
+    const int sorting = own_places ? longest * thread_number() : start;
     const TileList list{
         tile / per_view,     tile % across * Tile::kWidth, tile % per_view / across * Tile::kHeight,
         bins.lengths[tile],  bins.slots + start,           bins.order + sorting,

@@ -6,6 +6,17 @@
 
 namespace poptimal::POPTIMAL_ISA {
 
+// A tile's values in raster order, and where a row of a cell lies in those and in a vector.
+using Plane = float[Tile::kHeight][Tile::kWidth];
+constexpr size_t kPartBytes = Tile::kCellWidth * sizeof(float);
+POPTIMAL_INLINE float* part(Plane& plane, int cell, int row) {
+  return &plane[cell / Tile::kColumns * Tile::kCellHeight + row]
+               [cell % Tile::kColumns * Tile::kCellWidth];
+}
+POPTIMAL_INLINE float* part(Lanes& values, int row) {
+  return reinterpret_cast<float*>(&values) + row * Tile::kCellWidth;
+}
+
 struct Canvas {
   Lanes x[Tile::kColumns], y[Tile::kRows];  // pixel centres
   Pixel<Lanes, IntLanes> pixels[Tile::kCells];
@@ -37,29 +48,61 @@ struct Canvas {
            (y[cell / Tile::kColumns] < float(top + height));
   }
 
-  // Calls visit(cell, lane, y, x) for the pixels inside the image.
-  template <class Visit>
-  POPTIMAL_INLINE void for_each_pixel(Visit visit) const {
+  // Calls set(cell, values) for every cell, with 0 outside the image and `missing` without one.
+  template <class Set>
+  POPTIMAL_INLINE void read(const Image<float>& image, int channel, float missing, Set set) const {
+    if (!image.data) {
+      for (int cell = 0; cell < Tile::kCells; ++cell) set(cell, Lanes(missing));
+      return;
+    }
+    Plane plane = {};
+    const int64_t step = image.strides[2];
     for (int row = 0; row < height; ++row) {
-      for (int column = 0; column < width; ++column)
-        visit(row / Tile::kCellHeight * Tile::kColumns + column / Tile::kCellWidth,
-              row % Tile::kCellHeight * Tile::kCellWidth + column % Tile::kCellWidth, top + row,
-              left + column);
+      const float* from = &image.at(index, top + row, left, channel);
+      for (int column = 0; column < width; ++column) plane[row][column] = from[column * step];
+    }
+    for (int cell = 0; cell < Tile::kCells; ++cell) {
+      Lanes values;
+      for (int row = 0; row < Tile::kCellHeight; ++row)
+        std::memcpy(part(values, row), part(plane, cell, row), kPartBytes);
+      set(cell, values);
     }
   }
 
-  // Calls set(cell, values) for every cell, with 0 outside the image and `missing` without one.
-  template <class Set>
-  POPTIMAL_INLINE void read(const Image<float> image, int channel, float missing, Set set) const {
-    Floats values[Tile::kCells];
-    if (image.data) {
-      std::memset(values, 0, sizeof values);
-      for_each_pixel([&](int cell, int lane, int y, int x) {
-        values[cell][lane] = image.at(index, y, x, channel);
-      });
+  // Rows of a tile lie too far apart for the processor to see them coming.
+  POPTIMAL_INLINE void prefetch(const Image<float>& image) const {
+    for (int row = 0; image.data && row < height; ++row) {
+      const float* last = &image.at(index, top + row, left + width - 1);
+      for (int64_t back = 0; back < width * std::min<int64_t>(image.strides[2], 4); back += 16)
+        __builtin_prefetch(last - back, 1);
     }
-    for (int cell = 0; cell < Tile::kCells; ++cell)
-      set(cell, image.data ? Lanes(values[cell]) : Lanes(missing));
+  }
+
+  // Writes get(cell, channel) to the pixels that are inside the image, if there is one.
+  template <int Channels = 1, class Get>
+  POPTIMAL_INLINE void write(const Image<float>& image, Get get) const {
+    if (!image.data) return;
+    Plane planes[Channels];
+    for (int c = 0; c < Channels; ++c) {
+      for (int cell = 0; cell < Tile::kCells; ++cell) {
+        Lanes values = get(cell, c);
+        for (int row = 0; row < Tile::kCellHeight; ++row)
+          std::memcpy(part(planes[c], cell, row), part(values, row), kPartBytes);
+      }
+    }
+    const int64_t step = image.strides[2], apart = image.strides[3];
+    for (int row = 0; row < height; ++row) {
+      float* to = &image.at(index, top + row, left);
+      const auto copy = [&](int count, int64_t step, int64_t apart) POPTIMAL_LAMBDA {
+        for (int column = 0; column < count; ++column)
+          for (int c = 0; c < Channels; ++c) to[column * step + c * apart] = planes[c][row][column];
+      };
+      // With constants for the usual cases, the compiler copies by vectors.
+      if (width == Tile::kWidth && step == Channels && (Channels == 1 || apart == 1))
+        copy(Tile::kWidth, Channels, 1);
+      else
+        copy(width, step, apart);
+    }
   }
 
   POPTIMAL_INLINE Whitened<Lanes> offsets(const Shape<Lanes>& shape, unsigned cell) const {

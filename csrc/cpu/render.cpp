@@ -8,6 +8,7 @@ namespace {
 void write_counters(const Render& p, const Splat* splats, const TileList& list, int used,
                     const Canvas& canvas, const Landmarks<Lanes, IntLanes>* marks) {
   constexpr int kSide = kInriaTile;
+  const Image<int> counter = p.counter;
   for (int top = list.y; top < list.y + canvas.height; top += kSide) {
     for (int left = list.x; left < list.x + canvas.width; left += kSide) {
       uint64_t count = 0;
@@ -16,12 +17,17 @@ void write_counters(const Render& p, const Splat* splats, const TileList& list, 
         count += box.left <= left && left <= box.right && box.top <= top && top <= box.bottom;
         list.spare[position].cells = count;
       }
-      canvas.for_each_pixel([&](int cell, int lane, int y, int x) {
-        if (unsigned(x - left) >= kSide || unsigned(y - top) >= kSide) return;
-        const int end = marks[cell].end.v[lane];
-        p.counter.at(canvas.index, y, x) = end ? list.spare[end - 1].cells : 0;
-        p.median.at(canvas.index, y, x) = marks[cell].median.v[lane];
-      });
+      const int bottom = std::min(top + kSide, list.y + canvas.height);
+      const int right = std::min(left + kSide, list.x + canvas.width);
+      for (int y = top; y < bottom; ++y) {
+        for (int x = left; x < right; ++x) {
+          const unsigned row = y - list.y, column = x - list.x;
+          const int end =
+              marks[row / Tile::kCellHeight * Tile::kColumns + column / Tile::kCellWidth]
+                  .end.v[row % Tile::kCellHeight * Tile::kCellWidth + column % Tile::kCellWidth];
+          counter.at(canvas.index, y, x) = end ? list.spare[end - 1].cells : 0;
+        }
+      }
     }
   }
 }
@@ -30,6 +36,7 @@ void write_counters(const Render& p, const Splat* splats, const TileList& list, 
 
 void paint_tile(const Render& p, const Splat* splats, const TileList& list) {
   Canvas canvas(p, list);
+  canvas.prefetch(p.colour), canvas.prefetch(p.depth), canvas.prefetch(p.alpha);
   Paint<Lanes> paints[Tile::kCells];
   if (p.has_landmarks()) {
     Landmarks<Lanes, IntLanes> marks[Tile::kCells];
@@ -39,19 +46,14 @@ void paint_tile(const Render& p, const Splat* splats, const TileList& list) {
                 marks[cell].add(weight, canvas.pixels[cell].transmittance, splat.depth, position);
               });
     if (p.counter.data) write_counters(p, splats, list, used, canvas, marks);
-    if (p.pairs.data)
-      canvas.for_each_pixel([&](int cell, int lane, int y, int x) {
-        p.pairs.at(canvas.index, y, x) = marks[cell].pairs.v[lane];
-      });
+    canvas.write(p.median, [&](int cell, int) { return marks[cell].median; });
+    canvas.write(p.pairs, [&](int cell, int) { return marks[cell].pairs; });
   } else {
     paint(splats, list, p.settings, canvas, paints, [](int, Lanes, const Splat&, int) {});
   }
-  const Image<float> colour = p.colour, depth = p.depth, alpha = p.alpha;
-  canvas.for_each_pixel([&, index = canvas.index](int cell, int lane, int y, int x) {
-    for (int c = 0; c < 3; ++c) colour.at(index, y, x, c) = paints[cell].colour[c].v[lane];
-    if (depth.data) depth.at(index, y, x) = paints[cell].depth.v[lane];
-    if (alpha.data) alpha.at(index, y, x) = 1.f - canvas.pixels[cell].transmittance.v[lane];
-  });
+  canvas.write<3>(p.colour, [&](int cell, int c) { return paints[cell].colour[c]; });
+  canvas.write(p.depth, [&](int cell, int) { return paints[cell].depth; });
+  canvas.write(p.alpha, [&](int cell, int) { return 1.f - canvas.pixels[cell].transmittance; });
 }
 
 }  // namespace poptimal::POPTIMAL_ISA

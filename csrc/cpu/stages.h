@@ -5,6 +5,10 @@
 #include <chrono>
 #include <utility>
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include "cpu/rows.h"
 #include "operations.h"
 
@@ -26,6 +30,14 @@ inline void charge(const Context& context, Stage stage = Stage::kCount) {
   if (stage != Stage::kCount)
     context.clock[int(stage)] += (now - last) / std::chrono::nanoseconds(1);
   last = now;
+}
+
+inline int thread_number() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
 }
 
 // Tasks go to threads in order, as each falls idle. They must not throw.

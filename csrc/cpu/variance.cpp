@@ -45,9 +45,7 @@ void spread_tile(const Variance& p, const Splat* splats, const TileList& list) {
       totals[cell] = totals[cell] + p.spreads[slot].of(pair, z);
     }
   }
-  const Image<float> out = p.variance;
-  canvas.for_each_pixel(
-      [&](int cell, int lane, int y, int x) { out.at(canvas.index, y, x) = totals[cell].v[lane]; });
+  canvas.write(p.variance, [&](int cell, int) { return totals[cell]; });
 }
 
 }  // namespace poptimal::POPTIMAL_ISA

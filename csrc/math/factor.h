@@ -166,6 +166,29 @@ struct BlockFactor {
     }
   }
 
+  // Calls write(place, entry) for all of Q Q^T.
+  template <class Write>
+  POPTIMAL_INLINE void square(bool seen, Write write) const {
+    for (int i = 0; i < size; ++i) {
+      for (int base = 0; base <= i; base += kSpan) {
+        int j[Crew::kColumns], k = seen ? 0 : base;
+        D sums[Crew::kColumns] = {};
+        columns(base, i, j);
+        for (; k < base; ++k) {
+          POPTIMAL_UNROLL
+          for (int c = 0; c < Crew::kColumns; ++c) sums[c] += at(i, k) * at(j[c], k);
+        }
+        POPTIMAL_UNROLL
+        for (int c = 0; c < Crew::kColumns; ++c) {
+          if (j[c] != base + c * Crew::kSize + crew.rank) continue;
+          for (k = base; k <= j[c]; ++k) sums[c] += at(i, k) * at(j[c], k);
+          write(i * size + j[c], sums[c]);
+          write(j[c] * size + i, sums[c]);
+        }
+      }
+    }
+  }
+
   // Calls write(place, value) for this member's share of the prior, and returns tr(Sigma). A block
   // that is not `seen` must be zero.
   template <class Write>
@@ -186,14 +209,8 @@ struct BlockFactor {
       }
       offset += size - first;
     }
-    for (int i = 0; change == Change::kTraceFall && i < size; ++i) {
-      for (int j = crew.rank; j <= i; j += Crew::kSize) {
-        D entry{};
-        for (int k = seen ? 0 : j; k <= j; ++k) entry += at(i, k) * at(j, k);
-        write(offset + i * size + j, entry);
-        write(offset + j * size + i, entry);
-      }
-    }
+    if (change == Change::kTraceFall)
+      square(seen, [&](int place, D entry) POPTIMAL_LAMBDA { write(offset + place, entry); });
     return crew.total(trace) + (1 / lambda - 1. / (lambda + stiffness));
   }
 };

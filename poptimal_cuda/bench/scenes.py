@@ -5,6 +5,7 @@ import math
 import torch
 from torch.nn.functional import normalize
 
+from .._memory import check_fits
 from ..cameras import Cameras
 from ..gaussians import Gaussians
 
@@ -96,6 +97,7 @@ def generate(
     kind: str, count: int, sh_degree: int, views: int, size: tuple[int, int]
 ) -> tuple[Gaussians, Cameras]:
     """An "object" seen from all round, or a "room" seen from within."""
+    check_fits(f"a scene of {count:,} Gaussians", 700 * count, torch.device("cpu"), "make fewer")
     if kind == "object":
         gaussians = knot(count, sh_degree)
         return gaussians, around(gaussians, views, size)

@@ -26,6 +26,7 @@ _EXAMPLES = """examples:
   poptimal score scene.ply candidates.json --seen transforms_train.json --json
   poptimal keyframes scene.ply transforms.json --count 10
   poptimal uncertainty scene.ply transforms.json --seen 0-3 --output maps
+  poptimal bench scene.ply --size 1920x1080
 """
 
 
@@ -38,16 +39,8 @@ def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
-def _add_scoring(parser: argparse.ArgumentParser, *, seen: bool = True) -> None:
+def _add_method(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a trained 3D Gaussian Splatting .ply")
-    add("cameras", type=Path, metavar="CAMERAS", help="a Blender or nerfstudio transforms.json")
-    parser.set_defaults(seen=None)
-    if seen:
-        add(
-            "--seen",
-            help="the views so far: indices in CAMERAS such as 0-3,17, or another camera file",
-        )
     add(
         "--criterion",
         type=parse_criterion,
@@ -67,6 +60,27 @@ def _add_scoring(parser: argparse.ArgumentParser, *, seen: bool = True) -> None:
         help="out of means, log_scales, quats, logit_opacities, sh_dc and sh_rest (default: all)",
     )
     add(
+        "--size",
+        type=parse_size,
+        metavar="WxH",
+        help="the image size, in place of the cameras' own",
+    )
+    add("--max-memory", type=parse_bytes, metavar="SIZE", help="for scratch, such as 2GB")
+    _add_device(parser)
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def _add_scoring(parser: argparse.ArgumentParser, *, seen: bool = True) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a trained 3D Gaussian Splatting .ply")
+    add("cameras", type=Path, metavar="CAMERAS", help="a Blender or nerfstudio transforms.json")
+    parser.set_defaults(seen=None)
+    if seen:
+        add(
+            "--seen",
+            help="the views so far: indices in CAMERAS such as 0-3,17, or another camera file",
+        )
+    add(
         "--regularization",
         type=float,
         metavar="LAMBDA",
@@ -80,15 +94,33 @@ def _add_scoring(parser: argparse.ArgumentParser, *, seen: bool = True) -> None:
     )
     add("--depth-weight", type=float, default=0.0, metavar="W", help="for an RGB-D camera")
     add("--box", type=parse_box, metavar="X,Y,Z,X,Y,Z", help="count only the Gaussians in this box")
+    _add_method(parser)
+
+
+def _add_bench(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, nargs="?", metavar="MODEL", help="(default: a generated scene)")
     add(
-        "--size",
-        type=parse_size,
-        metavar="WxH",
-        help="the image size, in place of the cameras' own",
+        "cameras",
+        type=Path,
+        nargs="?",
+        metavar="CAMERAS",
+        help="(default: all round it, at 800x800)",
     )
-    add("--max-memory", type=parse_bytes, metavar="SIZE", help="for scratch, such as 2GB")
-    _add_device(parser)
-    add("--json", action="store_true", help="print the result as JSON")
+    add("--generate", choices=["object", "room"], help="the kind of scene (default: object)")
+    add("--gaussians", type=parse_count, metavar="N", help="to generate (default: 100000)")
+    add("--sh-degree", type=int, choices=range(4), help="to generate (default: 3)")
+    add("--views", type=parse_count, help="(default: 16 on a CPU, 100 on a GPU)")
+    add("--repeats", type=parse_count, default=5, help="at least this many (default: 5)")
+    add("--threads", type=parse_count, help="on a CPU (default: torch's)")
+    add("--no-peers", action="store_true", help="leave out FisherRF, gsplat and PyTorch autograd")
+    add(
+        "--output",
+        default="poptimal-bench",
+        metavar="NAME",
+        help="of the .json and the .png (default: %(default)s)",
+    )
+    _add_method(parser)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -126,6 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     maps.add_argument(
         "--output", type=Path, default=Path("uncertainty"), help="a folder (default: %(default)s)"
     )
+    _add_bench(command("bench", "bench", "time a scene, stage by stage and beside its peers"))
     command("doctor", "doctor", "show what was built and which back end will run")
     demo = command("demo", "demo", "make a scene, pick views of it, and draw them")
     demo.add_argument(

@@ -63,7 +63,7 @@ def running(device_name: str | None) -> Iterator[Place]:
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
-    threads = torch.get_num_threads() if _backend.THREADED else 1
+    threads = _backend.cpu_threads()
     return f"cpu ({_backend.cpu_backend()}, {threads} thread{'s' * (threads > 1)})"
 
 

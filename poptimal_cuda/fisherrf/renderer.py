@@ -22,6 +22,21 @@ def modified_render(
 
     `pipe.convert_SHs_python` is not read, since FisherRF's backward pass crashes under it.
     """
+    return render_with(
+        GaussianRasterizer, viewpoint_camera, pc, pipe, bg_color, scaling_modifier, override_color
+    )
+
+
+def render_with(
+    rasterizer: Any,
+    viewpoint_camera: Any,
+    pc: Any,
+    pipe: Any,
+    bg_color: Tensor,
+    scaling_modifier: float = 1.0,
+    override_color: Tensor | None = None,
+) -> dict[str, Tensor]:
+    """The same, on any class with the interface of `GaussianRasterizer`."""
     names = (
         "image_height image_width FoVx FoVy world_view_transform full_proj_transform camera_center"
     )
@@ -49,7 +64,7 @@ def modified_render(
         {"shs": pc.get_features} if override_color is None else {"colors_precomp": override_color}
     )
     screen_points = torch.zeros_like(pc.get_xyz, requires_grad=True)
-    image, depth, radii, counter = GaussianRasterizer(settings)(
+    image, depth, radii, counter = rasterizer(settings)(
         pc.get_xyz, screen_points, pc.get_opacity, **color, **shape
     )
     return {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fiber.h"
@@ -47,7 +48,7 @@ std::vector<Region> regions;
 std::string failure;
 int current_device = 0;
 bool reversed = false;
-int64_t launches = 0, atomics = 0;
+int64_t launches = 0, atomics = 0, most_shared = 0;
 
 char* map(size_t bytes, int access) {
   return static_cast<char*>(mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -128,6 +129,7 @@ cudaError_t launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stre
       return;
     }
     body = &thread;
+    most_shared = std::max<int64_t>(most_shared, block.x == 32 ? shared_bytes : 0);
     shared = std::malloc(std::max<size_t>(shared_bytes, 1));
     const uint64_t blocks = uint64_t(grid.x) * grid.y;
     for (uint64_t i = 0; i < blocks && failure.empty(); ++i) {
@@ -183,6 +185,8 @@ EXPORT void simt_reverse(int on) { reversed = on; }
 EXPORT int simt_device() { return kDevice; }
 EXPORT int simt_stream() { return kStream; }
 EXPORT int simt_current_device() { return current_device; }
+// The most that a block of one warp has had since the last call.
+EXPORT int simt_warp_shared_bytes() { return std::exchange(most_shared, 0); }
 EXPORT int64_t simt_launches() { return launches; }
 EXPORT int64_t simt_atomics() { return atomics; }
 

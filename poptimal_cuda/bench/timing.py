@@ -1,0 +1,149 @@
+"""How long a call takes, where that time goes, and how much memory it needs."""
+
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import psutil
+import torch
+
+from .. import _backend
+
+Call = Callable[[], object]
+
+OUTSIDE = "outside the kernels"
+_LEAST_SECONDS = 0.2  # a quick call is repeated for this long, whatever the number of repeats
+_MOST_REPEATS = 500
+
+# The first that a GPU kernel's name holds. There, one kernel both blends and sums the moments.
+_STAGE_FROM_KERNEL = {
+    "survey_kernel": "survey",
+    "total_kernel": "survey",
+    "project_kernel": "project",
+    "RadixSort": "sort",
+    "DeviceScan": "bin",
+    "count_kernel": "bin",
+    "emit_kernel": "bin",
+    "start_kernel": "bin",
+    "render_kernel": "blend",
+    "variance_kernel": "blend",
+    "moments_kernel": "moments",
+    "merge_kernel": "moments",
+    "factor_": "factor",
+    "accumulate_kernel": "lift",
+    "score_": "lift",
+    "spread_kernel": "lift",
+}
+
+
+class Timing(NamedTuple):
+    """In seconds."""
+
+    median: float
+    least: float
+    most: float
+    repeats: int
+
+    @classmethod
+    def of(cls, times: list[float]) -> "Timing":
+        return cls(statistics.median(times), min(times), max(times), len(times))
+
+
+def _once(call: Call, device: torch.device) -> float:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    start = time.perf_counter()
+    call()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter() - start
+
+
+def time_calls(calls: list[Call], device: torch.device, repeats: int) -> list[Timing]:
+    """After a run that warms up. The calls take turns, so a change of speed hits all alike."""
+    for call in calls:
+        _once(call, device)
+    rounds: list[list[float]] = []
+    while len(rounds) < repeats or (
+        len(rounds) < _MOST_REPEATS and sum(map(sum, rounds)) < _LEAST_SECONDS
+    ):
+        rounds.append([_once(call, device) for call in calls])
+    return [Timing.of(list(times)) for times in zip(*rounds, strict=True)]
+
+
+def time_call(call: Call, device: torch.device, repeats: int) -> Timing:
+    return time_calls([call], device, repeats)[0]
+
+
+def profile(call: Call, device: torch.device, repeats: int) -> tuple[Timing, dict[str, float]]:
+    """The time of a call, and its seconds in each stage, which add up to the median."""
+    timing = time_call(call, device, repeats)
+    runs = min(50, max(1, int(_LEAST_SECONDS / timing.median)))
+    if device.type == "cuda":
+        # The profiler slows the host, so only the kernels' times are taken from it.
+        kernels = _gpu_seconds(lambda: [call() for _ in range(runs)], device)
+        stages = {stage: seconds / runs for stage, seconds in kernels.items()}
+    else:
+        shares = [_cpu_shares(call, device) for _ in range(runs)]
+        stages = {s: timing.median * statistics.median(r[s] for r in shares) for s in shares[0]}
+    stages = {stage: seconds for stage, seconds in stages.items() if seconds}
+    return timing, stages | {OUTSIDE: max(0.0, timing.median - sum(stages.values()))}
+
+
+def _cpu_shares(call: Call, device: torch.device) -> dict[str, float]:
+    _backend.time_stages(True)
+    try:
+        total = _once(call, device) * _backend.cpu_threads()
+    finally:
+        spent = _backend.time_stages(False)
+    return {stage: seconds / total for stage, seconds in spent.items()}
+
+
+def stage_of(kernel: str) -> str | None:
+    """None for what torch itself launches."""
+    return next((stage for part, stage in _STAGE_FROM_KERNEL.items() if part in kernel), None)
+
+
+def _gpu_seconds(call: Call, device: torch.device) -> dict[str, float]:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as recording:
+        _once(call, device)
+    stages = dict.fromkeys(_backend.time_stages(False), 0.0)
+    for event in recording.events():
+        if event.device_type.name == "CUDA" and (stage := stage_of(event.name)):
+            stages[stage] += 1e-6 * event.time_range.elapsed_us()
+    return stages
+
+
+def peak_memory(call: Call, device: torch.device) -> int:
+    """Bytes above what was in use before: torch's on a GPU, and resident ones on a CPU."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        _once(call, device)
+        return torch.cuda.max_memory_allocated(device) - before
+    with _sampling() as samples:
+        result = call()
+    del result
+    return max(samples) - samples[0]
+
+
+@contextmanager
+def _sampling() -> Iterator[list[int]]:
+    process, done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss]
+
+    def sample() -> None:
+        while not done.wait(0.001):
+            samples.append(process.memory_info().rss)
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        thread.join()
+        samples.append(process.memory_info().rss)

@@ -1,0 +1,86 @@
+"""`poptimal bench`: times a scene, stage by stage and beside its peers."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import torch
+
+from .._files import check_outputs, replacing
+from ..bench import results, scenes, showing
+from ..cameras import Cameras
+from ..gaussians import Gaussians
+from ..io.ply import load_gaussians
+from ..io.transforms import load_cameras
+from ._running import choose_device, describe_device
+from ._text import printable
+
+_SIZE = (800, 800)
+
+
+def bench(arguments: Namespace) -> int:
+    device = choose_device(arguments.device)
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    files = [Path(f"{arguments.output}{suffix}") for suffix in (".json", ".png")]
+    check_outputs(files, [arguments.model, arguments.cameras])
+    name, gaussians, cameras = _job(
+        arguments, arguments.views or (100 if device.type == "cuda" else 16)
+    )
+    gaussians = gaussians.to(device)
+
+    def say(what: str) -> None:
+        if sys.stderr.isatty():
+            print(f"Timing {what} ...", file=sys.stderr)
+
+    making = {key: getattr(arguments, key) for key in ("structure", "parameters", "max_memory")}
+    sizes = {f"{width} x {height}" for width, height in cameras._sizes().tolist()}
+    job = {
+        "scene": printable(name),
+        "gaussians": len(gaussians),
+        "sh_degree": gaussians.sh_degree,
+        "views": len(cameras),
+        "size": sizes.pop() if len(sizes) == 1 else "mixed sizes",
+        "criterion": str(arguments.criterion),
+    }
+    say("our kernels")
+    record = {
+        "version": results.VERSION,
+        "job": job | making,
+        "machine": results.describe_machine(device) | {"device": describe_device(device)},
+        **results.measure(gaussians, cameras, making, arguments.criterion, arguments.repeats),
+        "peers": []
+        if arguments.no_peers
+        else results.race(gaussians, cameras, arguments.repeats, say),
+    }
+    text = json.dumps(record, indent=2)
+    with replacing(files[0]) as temporary:
+        temporary.write_text(text + "\n")
+    with replacing(files[1]) as temporary:
+        showing.plot(record, temporary)
+    if not arguments.json:
+        text = f"{showing.heading(record)}\n{showing.as_text(record)}"
+        text += f"\n\nWrote {files[0]} and {files[1]}"
+    print(text)
+    return 0
+
+
+def _job(arguments: Namespace, views: int) -> tuple[str, Gaussians, Cameras]:
+    size = arguments.size or _SIZE
+    if arguments.model is None:
+        count = arguments.gaussians or 100_000
+        degree = 3 if arguments.sh_degree is None else arguments.sh_degree
+        kind = arguments.generate or "object"
+        return f"generated {kind}", *scenes.generate(kind, count, degree, views, size)
+    if arguments.generate or arguments.gaussians or arguments.sh_degree is not None:
+        raise ValueError("--generate, --gaussians and --sh-degree make a scene: give no MODEL")
+    gaussians = load_gaussians(arguments.model)
+    if not len(gaussians):
+        raise ValueError(f"{arguments.model} has no Gaussians to time")
+    if arguments.cameras is None:
+        return arguments.model.name, gaussians, scenes.around(gaussians, views, size)
+    cameras = load_cameras(arguments.cameras, size=arguments.size)
+    if not len(cameras):
+        raise ValueError(f"{arguments.cameras} has no cameras to time")
+    return arguments.model.name, gaussians, cameras[:: max(1, len(cameras) // views)][:views]
