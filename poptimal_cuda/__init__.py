@@ -18,9 +18,13 @@ if TYPE_CHECKING:
     from .hessians import Hessian as Hessian
     from .hessians import hessian as hessian
     from .history import History as History
-    from .io.ply import load_gaussians as load_gaussians
+    from .io.cameras import load_cameras as load_cameras
+    from .io.outputs import Scene as Scene
+    from .io.outputs import load_scene as load_scene
     from .io.ply import save_gaussians as save_gaussians
-    from .io.transforms import load_cameras as load_cameras
+    from .io.saving import save_cameras as save_cameras
+    from .io.splats import load_gaussians as load_gaussians
+    from .proposals import propose_views as propose_views
     from .rendering import Rendering as Rendering
     from .rendering import render as render
     from .scoring import score_views as score_views
@@ -43,14 +47,18 @@ _MODULE_FROM_NAME = {
     "History": "history",
     "RenderSettings": "settings",
     "Rendering": "rendering",
+    "Scene": "io.outputs",
     "Selection": "selection",
     "gauss_newton": "fitting",
     "hessian": "hessians",
-    "load_cameras": "io.transforms",
-    "load_gaussians": "io.ply",
+    "load_cameras": "io.cameras",
+    "load_gaussians": "io.splats",
+    "load_scene": "io.outputs",
+    "propose_views": "proposals",
     "removal_losses": "selection",
     "render": "rendering",
     "render_variance": "variance",
+    "save_cameras": "io.saving",
     "save_gaussians": "io.ply",
     "score_views": "scoring",
     "select_keyframes": "selection",

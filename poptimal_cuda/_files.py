@@ -17,11 +17,26 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
+@contextmanager
+def decoding() -> Iterator[None]:
+    """For libraries that unpack bytes, each of which has its own errors for damaged ones."""
+    try:
+        yield
+    except Exception as error:
+        if type(error) is ValueError or getattr(error, "filename", None):
+            raise
+        detail = f"no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise ValueError(f"it is cut off or damaged ({detail[:200]})") from error
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     """Refuses, before any work is done, an output that cannot be written or that is an input."""
-    sources = [path for path in inputs if path is not None and path.exists()]
+    sources, taken = [path for path in inputs if path is not None and os.path.exists(path)], set()
     for output in outputs:
-        _check_folder(output.resolve())
+        _check_folder(place := output.resolve())
+        if place in taken:
+            raise ValueError(f"{output} is given for two outputs")
+        taken.add(place)
         if output.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(output))
         if output.exists() and any(map(output.samefile, sources)):

@@ -63,8 +63,7 @@ class Cameras:
         if poses.shape[1] == 3:
             poses = _join(poses[:, :, :3], poses[:, :, 3])
         exact = as_floats("camera_to_world", poses, "C", 4, 4).detach().cpu().double().numpy()
-        _check_matrices("camera_to_world", exact)
-        viewmats = np.linalg.inv(exact * [1, -1, -1, 1])
+        viewmats = invert_poses("camera_to_world", exact) * np.array([1, -1, -1, 1])[:, None]
         return cls(torch.from_numpy(viewmats).to(poses), Ks, width, height, names)
 
     @classmethod
@@ -128,12 +127,16 @@ class Cameras:
         height: int = 800,
         fov: float = 50.0,
     ) -> "Cameras":
-        """Upright cameras at `eyes` [C, 3]. `fov` is the horizontal field of view in degrees."""
+        """Upright cameras at `eyes` [C, 3], with one target or one each.
+
+        `fov` is the horizontal field of view in degrees.
+        """
         eyes = as_floats("eyes", eyes, "C", 3).cpu().double()
-        forward = as_floats("target", target, 3).to(eyes) - eyes
+        aim = as_tensor("target", target)
+        forward = as_floats("target", aim, *[len(eyes)] * (aim.ndim == 2), 3).to(eyes) - eyes
         check_rows("eyes", eyes, forward.norm(dim=1) > 0, "be finite and apart from the target")
         forward = forward / forward.norm(dim=1, keepdim=True)
-        side, _, top = _frame(up)
+        side, _, top = upright_frame(up)
         right = torch.linalg.cross(forward, top.expand_as(forward))
         right[right.norm(dim=1) < 1e-9] = side  # looking straight up or down
         right = right / right.norm(dim=1, keepdim=True)
@@ -190,7 +193,7 @@ class Cameras:
     ) -> "Cameras":
         level = (1 - rises**2).sqrt()
         directions = torch.stack([level * angles.cos(), level * angles.sin(), rises], dim=1)
-        offsets = as_number("radius", radius, 1e-9, 1e15) * directions @ _frame(up)
+        offsets = as_number("radius", radius, 1e-9, 1e15) * directions @ upright_frame(up)
         return cls.look_at(
             as_floats("center", center, 3).to(offsets) + offsets, center, up=up, **lens
         )
@@ -250,11 +253,19 @@ class Cameras:
 
     def scaled(self, factor: float) -> "Cameras":
         """The same fields of view, with sizes times `factor` and rounded to whole pixels."""
-        sizes = self._sizes()
-        scaled = np.maximum(1, np.round(sizes * as_number("factor", factor, 1e-6, 1e6)))
-        Ks = self.Ks.detach().clone()
-        Ks[:, :2] *= torch.from_numpy(scaled / sizes).to(Ks)[:, :, None]
-        return Cameras(self.viewmats, Ks, *compact_sizes(scaled), names=self.names)
+        return self._resized(self._sizes() * as_number("factor", factor, 1e-6, 1e6))
+
+    def _resized(self, sizes: NDArray[Any]) -> "Cameras":
+        """The same fields of view at sizes [C, 2], which are rounded."""
+        sizes, Ks = np.maximum(1, np.round(sizes)), self.Ks.detach().clone()
+        Ks[:, :2] *= torch.from_numpy(sizes / self._sizes()).to(Ks)[:, :, None]
+        return Cameras(self.viewmats, Ks, *compact_sizes(sizes), names=self.names)
+
+    def _moved(self, similarity: NDArray[Any]) -> "Cameras":
+        """In the world that a [4, 4] turn, shift and uniform scale take this one to."""
+        viewmats = self._matrices()[0] @ np.linalg.inv(similarity)
+        viewmats[:, :3] *= np.cbrt(np.linalg.det(similarity))
+        return Cameras(torch.from_numpy(viewmats), self.Ks, self.width, self.height, self.names)
 
     def _sizes(self) -> NDArray[np.int64]:
         """[C, 2]: width and height."""
@@ -322,6 +333,11 @@ def from_inria_matrices(
     return Cameras(torch.from_numpy(viewmats), torch.from_numpy(Ks), *compact_sizes(sizes), names)
 
 
+def invert_poses(name: str, poses: NDArray[Any]) -> NDArray[Any]:
+    _check_matrices(name, poses)
+    return np.linalg.inv(poses)
+
+
 def compact_sizes(sizes: NDArray[Any]) -> tuple[Size, Size]:
     """The widths and the heights in [C, 2], as ints if all cameras agree."""
     if len(sizes) and (sizes == sizes[0]).all():
@@ -365,7 +381,7 @@ def _steps(count: int) -> Tensor:
     return torch.arange(as_integer("count", count, 0, 1e7), dtype=torch.float64, device="cpu")
 
 
-def _frame(up: Point) -> Tensor:
+def upright_frame(up: Point) -> Tensor:
     """The rows of a right-handed frame whose third axis is `up`."""
     top = as_floats("up", up, 3).cpu().double()
     if not 0 < top.norm() < math.inf:

@@ -13,6 +13,7 @@ from poptimal_cuda.cli import main
 
 from . import scenes
 from .files import ply_bytes, ply_columns, transforms, write
+from .io.test_outputs import inria
 
 GAUSSIANS, CAMERAS = scenes.random_gaussians(0, 60, 1), scenes.sphere(9)
 
@@ -107,10 +108,20 @@ def test_the_background_is_asked_for_only_when_it_is_unknown(run, tmp_path):
     ("line", "cause"),
     [
         ("select missing.ply cameras.json", "missing.ply: No such file"),
-        ("select . cameras.json", "Is a directory"),
+        ("select . cameras.json", "is not a training output"),
         ("select cameras.json scene.ply", "cameras.json: this is not a ply file"),
         ("select scene.ply scene.ply", "scene.ply: it is cut off, or is not JSON"),
-        ("select scene.ply", "required: CAMERAS"),
+        ("select", "required: MODEL"),
+        ("select scene.ply cameras.json extra", "unrecognized arguments: extra"),
+        ("select scene.ply cameras.json --output cameras.json", "is one of the inputs"),
+        ("select scene.ply --seen away.json --output ./away.json", "is one of the inputs"),
+        ("select scene.ply cameras.json --report scene.ply", "is one of the inputs"),
+        ("select scene.ply cameras.json --output a.json --report a.json", "for two outputs"),
+        ("select scene.ply cameras.json --output none/a.csv", "none: No such file"),
+        ("select scene.ply cameras.json --output a.txt", "must end in .json or .csv"),
+        ("select scene.ply cameras.json --size 100000x100", "width must be from 1 to 16384"),
+        ("select scene.ply cameras.json --resolution 100000", "width must be from 1 to 16384"),
+        ("bench scene.ply cameras.json --output cameras", "is one of the inputs"),
         ("select scene.ply cameras.json --seen 0-99999999999", "--seen has 99999999999"),
         ("select scene.ply cameras.json --seen 3-1", "--seen must be like 0-3,17"),
         ("select scene.ply cameras.json --seen 0:3", "or be a camera file"),
@@ -132,6 +143,42 @@ def test_a_mistake_is_one_line_and_status_2(run, tmp_path, line, cause):
     status, out, err = run(line)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert cause in err
+
+
+@pytest.mark.parametrize("resolution", ["2", "0.5", "13", "13x10"])
+def test_resolution_changes_the_work_and_not_what_is_written(run, tmp_path, resolution):
+    line = f"select scene.ply --resolution {resolution} cameras.json --output sub/picks.json"
+    (tmp_path / "sub").mkdir()
+    picks = result(run, line)["picks"]
+    best = po.select_keyframes(GAUSSIANS, CAMERAS.scaled(0.5), count=4)
+    assert [pick["gain"] for pick in picks] == pytest.approx(best.gains.tolist(), rel=1e-4)
+    written = json.loads((tmp_path / "sub/picks.json").read_text())
+    assert (written["w"], written["h"]) == (26, 21)
+    paths = [frame["file_path"] for frame in written["frames"]]
+    assert paths == [f"../images/view_{index}.png" for index in best.indices.tolist()]
+
+
+def test_a_model_alone_gets_generated_candidates(run, tmp_path):
+    answer = result(
+        run, "select scene.ply --size 30x20 --up -x --box -1,-1,-1,1,1,1 --output a.csv"
+    )
+    assert (answer["seen"], answer["candidates"], answer["generated"]) == (0, 100, True)
+    pose = torch.tensor(answer["picks"][0]["transform_matrix"])
+    assert pose[0, 0].abs() < 1e-6 < -pose[0, 1]  # level, with its y up along -x
+    assert (tmp_path / "a.csv").read_text().splitlines()[1].startswith(answer["picks"][0]["name"])
+    assert result(run, "select scene.ply cameras.json --generate 7")["seen"] == 9
+
+
+def test_an_output_folder_needs_nothing_else(run, tmp_path):
+    inria(tmp_path / "out")
+    answer = result(run, "select out")
+    assert (answer["seen"], answer["generated"], answer["background"]) == (10, True, [1, 1, 1])
+    assert answer["model"] == "out/point_cloud/iteration_30000/point_cloud.ply"
+    assert [view["index"] for view in result(run, "score out --seen 0-7")["scores"]] == [8, 9]
+    assert len(result(run, "keyframes out")["picks"]) == 10
+    assert len(result(run, "uncertainty out")["views"]) == 8
+    status, _, err = run("select out --output out/cameras.json")
+    assert (status, "is one of the inputs" in err) == (2, True)
 
 
 def test_keyframes_and_their_ranking(run):

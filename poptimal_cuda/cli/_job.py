@@ -1,50 +1,64 @@
-"""What the subcommands that take a model and cameras share: the files, the options, the report."""
+"""What the subcommands that take a model share: its views, the options, and what is printed."""
 
-import dataclasses
 import json
 import math
-import re
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from .._files import check_outputs
+from ..cameras import Cameras
 from ..criteria import DEFAULT_REGULARIZATION
 from ..hessians import Hessian, hessian
-from ..io.ply import load_gaussians
-from ..io.transforms import has_transparent_images, load_cameras
-from ..settings import resolve_settings
-from ._running import Place, describe_device
+from ..io.saving import opengl_poses, save_cameras
+from ..proposals import propose_views
+from ._inputs import Inputs, at_resolution
+from ._running import Place, describe_device, progress_bar
+from ._text import printable, view_table
 
-_WHITE_BACKGROUND = re.compile(rb"\bwhite_background=(True|False)")
+_GENERATED = 100
 
-View = tuple[int, str, float]  # its index in CAMERAS, its name and a number
+
+class View(NamedTuple):
+    place: int  # among the candidates
+    number: float
 
 
 class Job:
-    def __init__(self, arguments: Namespace, place: Place) -> None:
+    def __init__(self, arguments: Namespace, place: Place, outputs: Sequence[Path] = ()) -> None:
+        """`outputs` are checked now, so that no work is lost to them."""
         self.arguments, self.place = arguments, place
-        self.gaussians = load_gaussians(arguments.model).to(place.device)
-        self.cameras = load_cameras(arguments.cameras, size=arguments.size)
-        files = [arguments.cameras]
-        text = arguments.seen or ""
-        if re.fullmatch(r"[\d,\s-]*", text):
-            taken = _parse_indices(text, len(self.cameras))
-            self.seen = self.cameras[sorted(taken)]
-        else:
-            taken = set()
-            files.append(Path(text))
-            if not files[-1].exists():
-                raise ValueError(f"--seen must be like 0-3,17 or be a camera file, got {text!r}")
-            self.seen = load_cameras(text, size=arguments.size)
-        self.indices = [i for i in range(len(self.cameras)) if i not in taken]
-        if not self.indices:
-            raise ValueError(f"{arguments.cameras} has no camera that is not seen already")
-        self.candidates = self.cameras[self.indices]
+        check_outputs(outputs, [arguments.model, arguments.cameras])
+        self.inputs = inputs = Inputs(arguments)
+        self.gaussians = inputs.gaussians.to(place.device)
+        seen, self.indices = self._divide()
+        check_outputs(outputs, inputs.files if any(map(Path.exists, outputs)) else [])
+        self.settings = inputs.settings()
 
-        background = arguments.background or _find_background(arguments.model, files)
-        stated = resolve_settings(None, self.gaussians.settings)
-        self.settings = dataclasses.replace(stated, background=background)
+        # `captured` are the candidates as they are written out: in the capture's frame.
+        self.is_generated = not self.indices
+        if self.is_generated:
+            candidates = propose_views(
+                self.gaussians,
+                seen if len(seen) else inputs.cameras,
+                count=arguments.generate or _GENERATED,
+                box=arguments.box,
+                up=arguments.up,
+            )
+            if not len(seen) and not len(inputs.cameras) and arguments.size:
+                candidates = with_size(candidates, arguments.size)
+            self.indices = list(range(len(candidates)))
+            self.captured = inputs.scene.to_capture(candidates) if inputs.scene else candidates
+        else:
+            candidates, self.captured = (
+                inputs.cameras[self.indices],
+                inputs.listing.cameras[self.indices],
+            )
+        self.seen, self.candidates = (
+            at_resolution(c, arguments.resolution) for c in (seen, candidates)
+        )
+
         given = arguments.regularization
         self.regularization = DEFAULT_REGULARIZATION if given is None else given
         # The keywords for what makes a Hessian, and for what scores views.
@@ -61,80 +75,108 @@ class Job:
             "max_memory": arguments.max_memory,
         }
 
-    def history(self) -> Hessian:
-        limit = self.arguments.max_memory
-        return hessian(
-            self.gaussians, self.seen, max_memory=limit, group=self.place.group, **self.making
-        )
+    def _divide(self) -> tuple[Cameras, list[int]]:
+        """The views so far, and the candidates' indices: none if they are to be generated."""
+        arguments, inputs = self.arguments, self.inputs
+        every = list(range(len(inputs.cameras)))
+        if arguments.cameras and not every:
+            raise ValueError(f"{arguments.cameras} has no cameras")
+        if arguments.command == "keyframes":
+            return inputs.cameras[:0], [] if arguments.generate else every
+        seen, taken = inputs.find_seen()
+        wants_maps = arguments.command == "uncertainty"
+        if arguments.seen is None and not len(seen) and (arguments.generate or wants_maps):
+            seen = inputs.cameras
+        if arguments.generate:
+            return seen, []
+        if wants_maps and arguments.seen is None:
+            return seen, every
+        # A scene's other cameras were held out for testing, unless the user divides them.
+        if inputs.scene and not arguments.cameras and (arguments.seen is None or taken is None):
+            every = [] if taken is None else inputs.scene._pool
+        left = sorted(set(every) - set(taken or ()))
+        if arguments.cameras and not left:
+            raise ValueError(
+                f"{arguments.cameras} has no camera that is not seen already: try --generate"
+            )
+        return seen, left
 
-    def named(self, candidates: Iterable[int], numbers: Iterable[float]) -> list[View]:
-        indices = (self.indices[candidate] for candidate in candidates)
+    def history(self) -> Hessian:
+        options = {"max_memory": self.arguments.max_memory, "group": self.place.group}
+        with progress_bar("seen", shown=self.place.has_terminal and len(self.seen) > 0) as progress:
+            return hessian(self.gaussians, self.seen, progress=progress, **options, **self.making)
+
+    def records(self, views: Iterable[View], number: str) -> list[dict[str, Any]]:
+        """A generated view also has its pose, since no file does."""
+        poses = opengl_poses(self.captured) if self.is_generated else None
         return [
-            (i, self.cameras.names[i], number) for i, number in zip(indices, numbers, strict=True)
+            {"index": self.indices[place], "name": self.candidates.names[place], number: value}
+            | ({"transform_matrix": poses[place]} if poses else {})
+            for place, value in views
         ]
 
-    def report(self, result: dict[str, Any], text: str) -> None:
-        """Prints `result` as JSON, or else `text`, with the options that they come from."""
-        if not self.place.speaks:
-            return
-        arguments, background = self.arguments, self.settings.background
-        criterion = arguments.criterion
-        if isinstance(criterion, float) and math.isinf(criterion):
-            criterion = str(criterion)  # JSON has no infinity
-        if arguments.json:
-            options = {
-                "criterion": criterion,
-                "structure": arguments.structure,
-                "regularization": self.regularization,
-                "background": background,
-                "seen": len(self.seen),
-                "candidates": len(self.indices),
-                "device": str(self.place.device),
-            }
-            print(json.dumps(result | options, indent=2))
-            return
-        names = {(0.0, 0.0, 0.0): "black", (1.0, 1.0, 1.0): "white"}
-        color = names.get(background) or ",".join(f"{channel:g}" for channel in background)
-        print(
-            f"{len(self.gaussians):,} Gaussians, {len(self.seen)} views seen, "
-            f"{len(self.indices)} candidates, on {describe_device(self.place.device)}\n"
-            f"criterion {criterion}, structure {arguments.structure}, "
-            f"regularization {self.regularization:g}, background {color}\n\n{text}"
+    def table(self, first_heading: str, views: Iterable[View], number: str) -> str:
+        names = self.candidates.names
+        if self.is_generated:
+            places = (
+                ", ".join(f"{x:.4g}" for x in center) for center in self.captured.centers.tolist()
+            )
+            names = [f"{name} at {place}" for name, place in zip(names, places, strict=True)]
+        rows = ((self.indices[place], names[place], value) for place, value in views)
+        return view_table(first_heading, rows, number)
+
+    def save(self, path: Path, views: list[View], number: str) -> None:
+        places, images = [view.place for view in views], self.inputs.listing.images
+        indices = [self.indices[place] for place in places]
+        save_cameras(
+            self.captured[places],
+            path,
+            columns={"index": indices, number: [view.number for view in views]},
+            images=[images[i] for i in indices] if images and not self.is_generated else None,
         )
 
+    def summary(self) -> list[str]:
+        arguments, scene, background = self.arguments, self.inputs.scene, self.settings.background
+        names = {(0.0, 0.0, 0.0): "black", (1.0, 1.0, 1.0): "white"}
+        color = names.get(background) or ",".join(f"{channel:g}" for channel in background)
+        kind = "generated candidates" if self.is_generated else "candidates"
+        return [
+            *([f"{scene.trainer}'s {printable(str(scene.model))}"] if scene else []),
+            f"{len(self.gaussians):,} Gaussians, {len(self.seen)} views seen, {len(self.indices)} "
+            f"{kind}, on {describe_device(self.place.device)}",
+            f"criterion {arguments.criterion}, structure {arguments.structure}, "
+            f"regularization {self.regularization:g}, background {color}",
+        ]
 
-def records(views: list[View], number: str = "gain") -> list[dict[str, Any]]:
-    return [{"index": index, "name": name, number: value} for index, name, value in views]
+    def print(self, result: dict[str, Any], text: str) -> None:
+        """Prints `result` as JSON, or else `text`, with the options that they come from."""
+        if not self.arguments.json:
+            print(*self.summary(), "", text, sep="\n")
+            return
+        criterion = self.arguments.criterion
+        if isinstance(criterion, float) and math.isinf(criterion):
+            criterion = str(criterion)  # JSON has no infinity
+        options = {
+            "criterion": criterion,
+            "structure": self.arguments.structure,
+            "regularization": self.regularization,
+            "background": self.settings.background,
+            "model": str(self.inputs.model),
+            "seen": len(self.seen),
+            "candidates": len(self.indices),
+            "generated": self.is_generated,
+            "device": str(self.place.device),
+        }
+        print(json.dumps(result | options, indent=2))
 
 
-def highest_first(views: list[View]) -> list[View]:
-    return sorted(views, key=lambda view: -view[2])
+def with_size(cameras: Cameras, size: tuple[int, int]) -> Cameras:
+    """Square cameras at another size, with the same field of view along its shorter side."""
+    Ks = cameras.Ks.clone()
+    Ks[:, [0, 1], [0, 1]] *= min(size) / int(cameras.width)
+    Ks[:, :2, 2] = Ks.new_tensor(size) / 2
+    return Cameras(cameras.viewmats, Ks, *size, cameras.names)
 
 
-def _parse_indices(text: str, count: int) -> set[int]:
-    """From a list such as 0-3,17, in which a range includes both its ends."""
-    indices: set[int] = set()
-    for part in filter(str.strip, text.split(",")):
-        match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
-        if not match or int(match[1]) > (last := int(match[2] or match[1])):
-            raise ValueError(f"--seen must be like 0-3,17, got {part!r}")
-        if last >= count:
-            raise ValueError(f"--seen has {last}, but the {count} cameras are numbered from 0")
-        indices.update(range(int(match[1]), last + 1))
-    return indices
-
-
-def _find_background(model: Path, camera_files: list[Path]) -> tuple[float, float, float]:
-    # Inria's trainer writes cfg_args two folders above point_cloud/iteration_N/point_cloud.ply.
-    folders = model.absolute().parents
-    in_output = len(folders) > 2 and folders[1].name == "point_cloud"
-    config = folders[2 if in_output else 0] / "cfg_args"
-    if config.is_file() and (stated := _WHITE_BACKGROUND.search(config.read_bytes())):
-        return (1.0, 1.0, 1.0) if stated[1] == b"True" else (0.0, 0.0, 0.0)
-    for file in camera_files:
-        if has_transparent_images(file):
-            raise ValueError(
-                f"the images of {file} are transparent, so the picks depend on the background that "
-                "the model was trained on: give --background white, black or R,G,B"
-            )
-    return (0.0, 0.0, 0.0)
+def highest_first(numbers: Iterable[float]) -> list[View]:
+    return sorted(map(View._make, enumerate(numbers)), key=lambda view: -view.number)

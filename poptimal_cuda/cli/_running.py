@@ -68,16 +68,14 @@ def describe_device(device: torch.device) -> str:
 
 
 @contextmanager
-def progress_bar(*, shown: bool) -> Iterator[Progress]:
+def progress_bar(label: str, *, shown: bool) -> Iterator[Progress]:
     """On standard error, if it is shown. It opens on first use."""
     with ExitStack() as stack:
         bars: list[Any] = []
 
         def update(done: int, total: int) -> None:
             if not bars:
-                bar = tqdm(
-                    desc="scoring", total=total, initial=done, unit=" views", disable=not shown
-                )
+                bar = tqdm(desc=label, total=total, initial=done, unit=" views", disable=not shown)
                 bars.append(stack.enter_context(bar))
             bars[0].update(done - bars[0].n)
 

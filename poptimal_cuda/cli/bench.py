@@ -11,8 +11,7 @@ from .._files import check_outputs, replacing
 from ..bench import results, scenes, showing
 from ..cameras import Cameras
 from ..gaussians import Gaussians
-from ..io.ply import load_gaussians
-from ..io.transforms import load_cameras
+from ._inputs import Inputs, at_resolution
 from ._running import choose_device, describe_device
 from ._text import printable
 
@@ -26,9 +25,9 @@ def bench(arguments: Namespace) -> int:
     files = [Path(f"{arguments.output}{suffix}") for suffix in (".json", ".png")]
     check_outputs(files, [arguments.model, arguments.cameras])
     name, gaussians, cameras = _job(
-        arguments, arguments.views or (100 if device.type == "cuda" else 16)
+        arguments, arguments.views or (100 if device.type == "cuda" else 16), files
     )
-    gaussians = gaussians.to(device)
+    gaussians, cameras = gaussians.to(device), at_resolution(cameras, arguments.resolution)
 
     def say(what: str) -> None:
         if sys.stderr.isatty():
@@ -66,7 +65,7 @@ def bench(arguments: Namespace) -> int:
     return 0
 
 
-def _job(arguments: Namespace, views: int) -> tuple[str, Gaussians, Cameras]:
+def _job(arguments: Namespace, views: int, files: list[Path]) -> tuple[str, Gaussians, Cameras]:
     size = arguments.size or _SIZE
     if arguments.model is None:
         count = arguments.gaussians or 100_000
@@ -75,12 +74,13 @@ def _job(arguments: Namespace, views: int) -> tuple[str, Gaussians, Cameras]:
         return f"generated {kind}", *scenes.generate(kind, count, degree, views, size)
     if arguments.generate or arguments.gaussians or arguments.sh_degree is not None:
         raise ValueError("--generate, --gaussians and --sh-degree make a scene: give no MODEL")
-    gaussians = load_gaussians(arguments.model)
-    if not len(gaussians):
+    inputs = Inputs(arguments)
+    check_outputs(files, inputs.files)
+    if not len(inputs.gaussians):
         raise ValueError(f"{arguments.model} has no Gaussians to time")
-    if arguments.cameras is None:
-        return arguments.model.name, gaussians, scenes.around(gaussians, views, size)
-    cameras = load_cameras(arguments.cameras, size=arguments.size)
-    if not len(cameras):
-        raise ValueError(f"{arguments.cameras} has no cameras to time")
-    return arguments.model.name, gaussians, cameras[:: max(1, len(cameras) // views)][:views]
+    cameras = inputs.cameras[:: max(1, len(inputs.cameras) // views)][:views]
+    return (
+        inputs.model.name,
+        inputs.gaussians,
+        cameras or scenes.around(inputs.gaussians, views, size),
+    )

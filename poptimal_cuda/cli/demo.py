@@ -6,6 +6,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from .._colors import as_picture
+from .._files import check_outputs
 from ..bench.scenes import knot
 from ..cameras import Cameras
 from ..gaussians import Gaussians
@@ -26,6 +28,7 @@ _LOW, _HIGH = (225, 232, 240), (20, 80, 170)  # of a candidate's gain
 
 def demo(arguments: Namespace) -> int:
     device = choose_device(arguments.device)
+    check_outputs([arguments.output], [])
     gaussians = knot(20_000).to(device)
     lens = {"width": _PANEL, "height": _PANEL, "fov": 52}
     seen = Cameras.orbit(16, 2.9, elevation=25, center=(0, 0, 0), up=(0, 0, 1), **lens)[:3]
@@ -36,7 +39,7 @@ def demo(arguments: Namespace) -> int:
         flush=True,
     )
     history = hessian(gaussians, seen, settings=_WHITE)
-    with progress_bar(shown=True) as progress:
+    with progress_bar("picking", shown=True) as progress:
         best = select_views(gaussians, candidates, history, count=_COUNT, progress=progress)
     picks = candidates[best.indices]
     print(
@@ -61,8 +64,7 @@ def demo(arguments: Namespace) -> int:
 
 
 def _images(gaussians: Gaussians, cameras: Cameras) -> list[Image.Image]:
-    colors = render(gaussians, cameras, settings=_WHITE).color.clamp(0, 1)
-    return [Image.fromarray(color) for color in (255 * colors).round().byte().cpu().numpy()]
+    return list(map(as_picture, render(gaussians, cameras, settings=_WHITE).color))
 
 
 def _write(

@@ -1,66 +1,95 @@
 """`poptimal select`, `score` and `keyframes`."""
 
+import warnings
 from argparse import Namespace
+from pathlib import Path
 
 from ..scoring import score_views
-from ..selection import Selection, removal_losses, select_keyframes, select_views
-from ._job import Job, highest_first, records
+from ..selection import removal_losses, select_views
+from ._job import Job, View, highest_first
 from ._running import progress_bar, running
-from ._text import view_table
+from ._text import printable
+
+_CURVE = 12  # picks in a report's curve, at the least
 
 
-def select(arguments: Namespace) -> int:
+def select(arguments: Namespace, usual_count: int = 4) -> int:
     with running(arguments.device) as place:
-        job = Job(arguments, place)
-        count, seen = arguments.count or min(4, len(job.indices)), job.history()
-        with progress_bar(shown=place.has_terminal) as progress:
-            best = select_views(
-                job.gaussians,
-                job.candidates,
-                seen,
-                count=count,
-                progress=progress,
-                group=place.group,
-                **job.scoring,
-            )
-        _report_picks(job, best)
+        job = Job(arguments, place, _outputs(arguments))
+        count = arguments.count or min(usual_count, len(job.indices))
+        ahead = max(count, min(_CURVE, len(job.indices))) if arguments.report else count
+        inputs = (job.gaussians, job.candidates, seen := job.history())
+        options = job.scoring | {"group": place.group}
+        with (
+            progress_bar("picking", shown=place.has_terminal) as progress,
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", ".* picks have no gain")  # said below, of those shown
+            best = select_views(*inputs, count=ahead, progress=progress, **options)
+        curve = list(map(View, best.indices.tolist(), best.gains.tolist()))
+        if useless := [view.number for view in curve[:count]].count(0):
+            warnings.warn(f"the last {useless} of the {count} picks have no gain", stacklevel=1)
+        if arguments.report:
+            with progress_bar("scoring", shown=place.has_terminal) as progress:
+                gains = score_views(*inputs, progress=progress, **options)
+    if not place.speaks:
+        return 0
+    if arguments.report:
+        from ..report import Story, write_report  # it brings a template engine
+
+        story = Story(job.gaussians, job.seen, job.candidates, seen, gains.tolist(), curve, count)
+        title = f"Next views for {job.inputs.arguments.model.absolute().name}"
+        write_report(
+            arguments.report, story, title, job.summary(), job.records(curve, "gain"), job.scoring
+        )
+    _finish(job, "picks", curve[:count], curve[:count], "gain")
     return 0
 
 
 def score(arguments: Namespace) -> int:
     with running(arguments.device) as place:
-        job = Job(arguments, place)
+        job = Job(arguments, place, _outputs(arguments))
         inputs = (job.gaussians, job.candidates, job.history())
-        with progress_bar(shown=place.has_terminal) as progress:
+        with progress_bar("scoring", shown=place.has_terminal) as progress:
             gains = score_views(
                 *inputs, progress=progress, group=place.group, **job.scoring
             ).tolist()
         if not any(gains):
             select_views(*inputs, count=1, **job.scoring)  # raises, with the likely cause
-        views = job.named(range(len(gains)), gains)
-        job.report({"scores": records(views)}, view_table("rank", highest_first(views)))
+    if place.speaks:
+        ranked = highest_first(gains)
+        _finish(job, "scores", sorted(ranked), ranked, "gain")
     return 0
 
 
 def keyframes(arguments: Namespace) -> int:
+    if not arguments.rank:
+        return select(arguments, usual_count=10)
+    if arguments.report:
+        raise ValueError("--report shows picks, and --rank makes none")
     with running(arguments.device) as place:
-        job = Job(arguments, place)
-        options = job.making | job.scoring
-        if not arguments.rank:
-            options |= {"count": arguments.count or min(10, len(job.cameras)), "group": place.group}
-            with progress_bar(shown=place.has_terminal) as progress:
-                best = select_keyframes(job.gaussians, job.cameras, progress=progress, **options)
-            _report_picks(job, best)
-        elif place.speaks:
-            with progress_bar(shown=place.has_terminal) as progress:
-                losses = removal_losses(job.gaussians, job.cameras, progress=progress, **options)
-            views = job.named(range(len(losses)), losses.tolist())
-            job.report(
-                {"losses": records(views, "loss")}, view_table("rank", highest_first(views), "loss")
+        job = Job(arguments, place, _outputs(arguments))
+    if place.speaks:
+        with progress_bar("ranking", shown=place.has_terminal) as progress:
+            losses = removal_losses(
+                job.gaussians, job.candidates, progress=progress, **job.making, **job.scoring
             )
+        ranked = highest_first(losses.tolist())
+        _finish(job, "losses", sorted(ranked), ranked, "loss")
     return 0
 
 
-def _report_picks(job: Job, best: Selection) -> None:
-    views = job.named(best.indices.tolist(), best.gains.tolist())
-    job.report({"picks": records(views)}, view_table("pick", views))
+def _outputs(arguments: Namespace) -> list[Path]:
+    return [*arguments.output, *([arguments.report] if arguments.report else [])]
+
+
+def _finish(job: Job, key: str, listed: list[View], ranked: list[View], number: str) -> None:
+    """JSON has the views as `listed`, and the table and the files have them as `ranked`."""
+    for path in job.arguments.output:
+        job.save(path, ranked, number)
+    text = job.table("pick" if key == "picks" else "rank", ranked, number)
+    if written := _outputs(job.arguments):
+        text += f"\n\nWrote {printable(' and '.join(map(str, written)))}"
+    elif job.is_generated:
+        text += "\n\nAdd --output picks.json for their poses, or --report picks.html to see them."
+    job.print({key: job.records(listed, number)}, text)

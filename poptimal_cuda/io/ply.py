@@ -1,5 +1,6 @@
 """Gaussians from the ply that Inria's trainer writes, as do gsplat, nerfstudio and others."""
 
+import codecs
 import os
 import re
 import warnings
@@ -13,9 +14,11 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from .._checks import check_type
-from .._files import naming, replacing
+from .._files import replacing
 from ..gaussians import SH_DC, Gaussians
 from ..settings import RenderSettings
+from .limits import check_gaussians
+from .packed import rest_columns, unpack_ply
 
 _MAX_HEADER = 1 << 20  # bytes
 _CHUNK_ROWS = 4096  # rows are regrouped while they are still in the cache
@@ -40,32 +43,46 @@ _RGB = ["red", "green", "blue"]
 
 
 @dataclass
+class _Element:
+    count: int
+    columns: list[tuple[str, str]] = field(default_factory=list)  # name and numpy code
+    has_lists: bool = False
+
+    def row(self, order: str) -> np.dtype[Any]:
+        return np.dtype([(name, order + code) for name, code in self.columns])
+
+
+@dataclass
 class _Header:
     format: str = ""
-    count: int = 0
-    columns: list[tuple[str, str]] = field(default_factory=list)  # name and numpy code
+    elements: dict[str, _Element] = field(default_factory=dict)
     antialiased: bool = False
 
 
-def load_gaussians(path: str | os.PathLike[str]) -> Gaussians:
-    """Reads a 3D Gaussian Splatting ply, binary or ASCII, onto the CPU.
+def starts_a_ply(start: bytes) -> bool:
+    return start.removeprefix(codecs.BOM_UTF8).split()[:1] == [b"ply"]
 
-    Columns are found by name. `.settings` is set only if a comment says that the scene was trained
-    with antialiasing.
-    """
-    path = Path(path)
-    with path.open("rb") as file, naming(path):
+
+def read(path: Path) -> Gaussians:
+    """Binary or ASCII, plain or compressed. Columns are found by name."""
+    with path.open("rb") as file:
         header = _read_header(file)
-        groups = _column_groups([name for name, _ in header.columns])
-        means, log_scales, quats, logits, sh = _read_columns(file, header, groups)
-        if groups[-1] == _RGB:
-            full = 255 if dict(header.columns)["red"].endswith("u1") else 1
-            sh = (sh / full - 0.5) / SH_DC
-        settings = RenderSettings(antialiased=True) if header.antialiased else None
-        sh = sh.unflatten(1, (sh.shape[1] // 3, 3))
-        gaussians = Gaussians(means, log_scales, quats, logits[:, 0], sh, settings)
-        gaussians._scene().check()  # so that a bad value is blamed on this file
-        return gaussians
+        if "chunk" in header.elements:
+            return _read_compressed(file, header)
+        vertex = header.elements["vertex"]
+        for name, element in header.elements.items():
+            if name == "vertex":
+                break
+            if element.count:
+                raise ValueError(f"the element {name!r} comes before the vertices")
+        groups = _column_groups([name for name, _ in vertex.columns])
+        means, log_scales, quats, logits, sh = _read_columns(file, header.format, vertex, groups)
+    if groups[-1] == _RGB:
+        full = 255 if dict(vertex.columns)["red"].endswith("u1") else 1
+        sh = (sh / full - 0.5) / SH_DC
+    settings = RenderSettings(antialiased=True) if header.antialiased else None
+    sh = sh.unflatten(1, (sh.shape[1] // 3, 3))
+    return Gaussians(means, log_scales, quats, logits[:, 0], sh, settings)
 
 
 def save_gaussians(gaussians: Gaussians, path: str | os.PathLike[str]) -> None:
@@ -88,30 +105,25 @@ def save_gaussians(gaussians: Gaussians, path: str | os.PathLike[str]) -> None:
 
 
 def _read_header(file: BinaryIO) -> _Header:
-    if file.readline(16).decode("utf-8-sig", "replace").strip() != "ply":
-        raise ValueError("this is not a ply file: it does not start with 'ply'")
-    header, elements = _Header(), []
+    file.readline(16)
+    header, element = _Header(), None
     while (raw := file.readline(_MAX_HEADER)) and file.tell() < _MAX_HEADER:
         line = raw.decode("utf-8", "replace")
         match line.split():
             case ["end_header"]:
-                if not header.format or "vertex" not in elements:
+                if not header.format or "vertex" not in header.elements:
                     raise ValueError("its header has no format or no vertex element")
                 return header
             case ["format", name, _] if name in _ORDER_FROM_FORMAT:
                 header.format = name
-            case ["element", "chunk", _]:
-                raise ValueError("this is a compressed ply: export the scene as a plain one")
-            case ["element", name, count] if count.isdecimal():
-                if name == "vertex":
-                    header.count = int(count)
-                elif int(count) and "vertex" not in elements:
-                    raise ValueError(f"the element {name!r} comes before the vertices")
-                elements.append(name)
-            case ["property", *_] if elements and elements[-1] != "vertex":
-                pass
-            case ["property", kind, name] if elements and kind in _CODE_FROM_TYPE:
-                header.columns.append((name, _CODE_FROM_TYPE[kind]))
+            case ["element", name, count] if count.isdecimal() and name not in header.elements:
+                element = header.elements[name] = _Element(int(count))
+            case ["property", kind, name] if element and kind in _CODE_FROM_TYPE:
+                element.columns.append((name, _CODE_FROM_TYPE[kind]))
+            case ["property", "list", *_] if element and element is not header.elements.get(
+                "vertex"
+            ):
+                element.has_lists = True
             case [] | ["comment" | "obj_info", *_]:
                 header.antialiased |= bool(_ANTIALIASED.search(line))
             case _ if raw.endswith(b"\n"):
@@ -121,16 +133,39 @@ def _read_header(file: BinaryIO) -> _Header:
     raise ValueError("it is cut off: its header has no end_header")
 
 
+def _require_bytes(file: BinaryIO, size: int, count: int) -> None:
+    if (present := os.fstat(file.fileno()).st_size - file.tell()) < size:
+        raise ValueError(
+            f"it is cut off: {present:,} bytes cannot hold the {count:,} Gaussians that its header "
+            "promises"
+        )
+
+
+def _read_compressed(file: BinaryIO, header: _Header) -> Gaussians:
+    elements, order = header.elements, _ORDER_FROM_FORMAT[header.format]
+    packed = {name for name, code in elements["vertex"].columns if code == "u4"}
+    is_odd = header.format == "ascii" or any(element.has_lists for element in elements.values())
+    if is_odd or not packed >= {
+        f"packed_{part}" for part in ("position", "rotation", "scale", "color")
+    }:
+        raise ValueError("it has chunks, but is not a binary compressed ply with packed columns")
+    count, size = (
+        elements["vertex"].count,
+        sum(e.count * e.row(order).itemsize for e in elements.values()),
+    )
+    _require_bytes(file, size, count)
+    check_gaussians(count, 1 + len(elements.get("sh", _Element(0)).columns) // 3)
+    rows = {
+        name: np.fromfile(file, e.row(order), e.count) for name, e in elements.items() if e.columns
+    }
+    return unpack_ply(rows, antialiased=header.antialiased)
+
+
 def _column_groups(names: list[str]) -> list[list[str]]:
     """The columns of the means, log-scales, quaternions, opacities and SH, each in our order."""
     if "scale_1" in names and "scale_2" not in names:
         raise ValueError("it has two scales, so it holds 2D Gaussians (2DGS), not 3D ones")
-    rest = sum(name.startswith("f_rest_") for name in names)
-    if rest not in (0, 9, 24, 45):
-        raise ValueError(f"it has {rest} f_rest columns, but SH degrees 0 to 3 have 0, 9, 24 or 45")
-    # In the file, all of one channel's coefficients come before the next channel's.
-    colors = [f"f_dc_{c}" for c in range(3)]
-    colors += [f"f_rest_{c * rest // 3 + k}" for k in range(rest // 3) for c in range(3)]
+    colors = [*(f"f_dc_{c}" for c in range(3)), *rest_columns(names)]
     groups = [
         ["x", "y", "z"],
         [f"scale_{i}" for i in range(3)],
@@ -146,24 +181,20 @@ def _column_groups(names: list[str]) -> list[list[str]]:
     return groups
 
 
-def _read_columns(file: BinaryIO, header: _Header, groups: list[list[str]]) -> list[torch.Tensor]:
-    order, is_text = _ORDER_FROM_FORMAT[header.format], header.format == "ascii"
-    row = np.dtype([(name, order + code) for name, code in header.columns])
-    least_row = 2 * len(header.columns) - 1 if is_text else row.itemsize
-    present = os.fstat(file.fileno()).st_size - file.tell()
-    if present < header.count * least_row:
-        raise ValueError(
-            f"it is cut off: {present:,} bytes cannot hold the {header.count:,} Gaussians that its "
-            "header promises"
-        )
-    names = [name for name, _ in header.columns]
-    places = [[names.index(name) for name in group] for group in groups]
+def _read_columns(
+    file: BinaryIO, form: str, vertex: _Element, groups: list[list[str]]
+) -> list[torch.Tensor]:
+    row, names = vertex.row(_ORDER_FROM_FORMAT[form]), [name for name, _ in vertex.columns]
+    least_row = 2 * len(names) - 1 if form == "ascii" else row.itemsize
+    _require_bytes(file, vertex.count * least_row, vertex.count)
+    check_gaussians(vertex.count, len(groups[-1]) // 3)
+    places = [np.array([names.index(name) for name in group]) for group in groups]
     # Means keep their precision, for scenes in map coordinates.
     kinds = [np.result_type(row["x"], np.float32), *[np.dtype(np.float32)] * 4]
-    arrays = [np.empty((header.count, len(g)), kind) for g, kind in zip(groups, kinds, strict=True)]
-    for first in range(0, header.count, _CHUNK_ROWS):
-        count = min(_CHUNK_ROWS, header.count - first)
-        if is_text:
+    arrays = [np.empty((vertex.count, len(g)), kind) for g, kind in zip(groups, kinds, strict=True)]
+    for first in range(0, vertex.count, _CHUNK_ROWS):
+        count = min(_CHUNK_ROWS, vertex.count - first)
+        if form == "ascii":
             table = _read_text(file, count, len(names))
         else:
             table = structured_to_unstructured(np.fromfile(file, row, count))
