@@ -8,10 +8,12 @@ makes a scene.
 
 import argparse
 import os
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from sweep import STRUCTURES
 
@@ -105,6 +107,13 @@ def selector(gaussians: po.Gaussians) -> Iterator[Comparison]:
     )
 
 
+def loading(gaussians: po.Gaussians) -> Iterator[Comparison]:
+    with tempfile.TemporaryDirectory() as folder:
+        po.save_gaussians(scenes.knot(1_000_000, 3), path := Path(folder, "scene.ply"))
+        read = partial(np.fromfile, path, np.uint8)
+        yield "a ply of a million / reading its bytes", partial(po.load_gaussians, path), read
+
+
 def scale(gaussians: po.Gaussians) -> Iterator[Comparison]:
     """On generated scenes of SH degree 3, at 1080p with 20 candidates."""
 
@@ -121,7 +130,7 @@ def scale(gaussians: po.Gaussians) -> Iterator[Comparison]:
 def main() -> None:
     cases = {
         case.__name__: case
-        for case in (structures, threads, fused, variance, greedy, selector, scale)
+        for case in (structures, threads, fused, variance, greedy, selector, loading, scale)
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))

@@ -13,7 +13,7 @@ from .scoring import Scorer
 # Gains this close are a tie. On a GPU the order of the atomics moves equal gains by about 1e-7.
 _TIE = 1e-6
 # An old gain bounds the present one in exact arithmetic. This covers float32's part in both.
-_SLACK = 1e-2
+_SLACK = {"diagonal": 1e-4, "block2": 1e-2, "block": 1e-2}
 
 
 def as_count(count: int, candidates: int) -> int:
@@ -59,10 +59,11 @@ def _score_contenders(
     waiting = sorted(bounds, key=lambda index: -bounds[index] / costs[index])
     fresh: dict[int, float] = {}
     best, width = 0.0, MAX_BATCH_VIEWS if scorer.pipeline.device.type == "cuda" else 2
-    while waiting := [i for i in waiting if bounds[i] / costs[i] * (1 + _SLACK) >= best]:
+    margin = 1 + _SLACK[scorer.gain.structure.name]
+    while waiting := [i for i in waiting if bounds[i] / costs[i] * margin >= best]:
         taken = len(waiting) if bounds[waiting[0]] == math.inf else width
         chosen, waiting = sorted(waiting[:taken]), waiting[taken:]
         fresh.update(zip(chosen, scorer.gains(chosen).tolist(), strict=True))
         best = max(best, *(fresh[index] / costs[index] for index in chosen))
-        width += width // 2
+        width += (width + 2) // 4
     return fresh

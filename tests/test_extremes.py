@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import poptimal_cuda as po
+from poptimal_cuda.bench import inria
+from poptimal_cuda.fisherrf import modified_render
 
 from . import scenes
 from .compare import assert_blocks_close, assert_close, dense
@@ -184,3 +186,33 @@ def test_bad_values_are_named(device, field, value):
     for call in (po.render, po.hessian, lambda *inputs: po.score_views(*inputs, seen)):
         with pytest.raises(ValueError, match=rf"^{field}\[123\] must"):
             call(gaussians, cameras)
+
+
+def test_what_does_not_go_together_is_refused(device):
+    ten, twelve = (scenes.random_gaussians(0, count).to(device) for count in (10, 12))
+    cameras = scenes.sphere(3)
+    seen = po.hessian(ten, cameras)
+    with pytest.raises(ValueError, match=r"Hessian of 10 Gaussians .* has 12"):
+        po.score_views(twelve, cameras, seen)
+    with pytest.raises(ValueError, match="structure diagonal and block2"):
+        seen + po.hessian(ten, cameras, structure="block2")
+    with pytest.raises(ValueError, match="at most the 3 candidates, got 4"):
+        po.select_views(ten, cameras, seen, count=4)
+    cameras.Ks[2, 1, 1] = 0
+    with pytest.raises(ValueError, match=r"Ks\[2\] must have positive focal"):
+        po.score_views(ten, cameras, seen)
+    cameras.viewmats[1, :3] *= 1.1
+    with pytest.raises(ValueError, match=r"viewmats\[1\] must be rigid"):
+        po.score_views(ten, cameras, seen)
+
+
+@pytest.mark.parametrize("form", ["shs", "scales"])
+def test_bad_values_are_found_in_every_row_of_the_drop_in(device, form):
+    gaussians, camera = scenes.random_gaussians(9, 70, 1).to(device), scenes.sphere(1)
+    for row in (0, 31, 32, 69):
+        model = inria.Model(gaussians)
+        (model._features_rest if form == "shs" else model._scaling).data[row].view(-1)[-1] = (
+            math.nan
+        )
+        with pytest.raises(ValueError, match=rf"^{form}\[{row}\] must be finite"):
+            modified_render(inria.camera_of(camera, device), model, None, torch.zeros(3))

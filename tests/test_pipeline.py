@@ -12,6 +12,7 @@ import torch
 
 import poptimal_cuda as po
 from poptimal_cuda import _backend, _memory
+from poptimal_cuda._pipeline import Pipeline
 
 from . import scenes, simt
 from .compare import assert_blocks_close, assert_close, dense
@@ -40,6 +41,34 @@ def test_a_small_budget_changes_nothing(device, structure):
     assert_blocks_close(small[0], large[0], 1e-5)
     assert_close(small[1], large[1], rtol=1e-4)
     assert torch.equal(small[2], large[2])
+
+
+@pytest.mark.parametrize("views", [10, 1000])
+def test_every_batch_is_within_the_budget(device, views):
+    gaussians, budget = scenes.random_gaussians(0, 40).to(device), 150_000
+    pipeline = Pipeline(gaussians._scene(), scenes.sphere(views), scenes.COLOURED._rules(), budget)
+    sizes, done = [], []
+    for step in pipeline.steps("full"):
+        held = (
+            step.batch.words.untyped_storage().nbytes(),
+            4 * step.sums.numel(),
+            len(step.workspace),
+        )
+        sizes.append(sum(held))
+        done += step.batch.indices
+    assert done == list(range(views))
+    assert budget / 4 < max(sizes) <= budget
+
+
+@pytest.mark.parametrize("name", _backend.CPU_BACKENDS)
+def test_the_cpu_splits_more_entries_than_fit(name, monkeypatch):
+    """Each of 70,000 Gaussians fills the screen. Their lists alone would take 45 MB or more."""
+    monkeypatch.setenv("POPTIMAL_CPU", name)
+    gaussians = scenes.random_gaussians(0, 70_000, scales=(50, 60), logits=(1, 2))
+    camera = scenes.sphere(1, 256, 128)
+    split, whole = (po.hessian(gaussians, camera, max_memory=m).diagonal() for m in (15e6, 1e9))
+    assert whole.any()
+    assert torch.equal(split, whole)
 
 
 def test_many_surveys_of_many_gaussians(device, monkeypatch):

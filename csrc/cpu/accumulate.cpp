@@ -60,10 +60,12 @@ void accumulate(const Context& context, const Accumulate& p) {
                    : p.structure == Structure::kDiagonal ? add_vector<false>
                    : p.layout == Sums::kDepth            ? add_blocks<FlatRoot<kRows + 1>>
                                                          : add_blocks<FlatRoot<kRows>>;
+  const int width = gradient || p.structure == Structure::kDiagonal ? p.selection.size : 0;
   parallel_for(context, Stage::kLift, divide_up(p.rows, kChunk), [&](int chunk) {
     const int first = p.first + chunk * kChunk, end = std::min(first + kChunk, p.first + p.rows);
+    const float* rows = static_cast<float*>(p.values) + size_t(first - p.first) * width;
     for (int view = 0; view < p.count; ++view) {
-      for_each_sighting(p, gradient, nullptr, view, first, end,
+      for_each_sighting(p, gradient, nullptr, rows, width, view, first, end,
                         [&](const Sighting<Lanes>& s, const int* ids, int count) {
                           add(p, view, s, ids, count);
                         });

@@ -58,13 +58,16 @@ int64_t capacity_within(const Context& context, const Extent& extent, int stride
   return capacity;
 }
 
+int part_start(const Batch& batch, const Bins& bins, int part) {
+  return int64_t(batch.extent.splats) * part / bins.parts;
+}
+
 // Calls visit(tile, slot) for the part's entries in the tiles [first, end).
 template <class Visit>
 POPTIMAL_INLINE void for_each_entry(const Batch& batch, const Bins& bins, int part, int first,
                                     int end, Visit visit) {
   const int across = Tile::across(batch.extent), per_view = Tile::per_view(batch.extent);
-  const int low = int64_t(batch.extent.splats) * part / bins.parts;
-  const int high = int64_t(batch.extent.splats) * (part + 1) / bins.parts;
+  const int low = part_start(batch, bins, part), high = part_start(batch, bins, part + 1);
   for (int view = first / per_view; view * per_view < end; ++view) {
     const int base = view * per_view;
     const int top = std::max(first - base, 0) / across, bottom = (end - 1 - base) / across;
@@ -140,10 +143,10 @@ void for_each_tile(const Context& context, const Batch& batch, const Bins& bins,
 
 // Sums that are set, not added to, need only say so far that no pixel blends their splat.
 void clear_sums(const Context& context, const Moments& p, const Bins& bins) {
-  constexpr int kPiece = 8 * kChunk;
-  parallel_for(context, Stage::kMoments, divide_up(p.extent.splats, kPiece), [&](int piece) {
-    const int end = std::min(p.extent.splats, (piece + 1) * kPiece);
-    for (int slot = piece * kPiece; slot < end; ++slot) {
+  // One run for each thread: two that touch the same fresh huge page would both have it cleared.
+  parallel_for(context, Stage::kMoments, bins.parts, [&](int part) {
+    const int end = part_start(p, bins, part + 1);
+    for (int slot = part_start(p, bins, part); slot < end; ++slot) {
       float* sums = p.sums + size_t(slot) * p.stride;
       sums[0] = 0.f;
       if (!in_one_tile(bins.splats[slot])) std::fill_n(sums, p.stride, 0.f);

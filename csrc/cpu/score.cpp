@@ -8,7 +8,8 @@ namespace {
 template <class Criterion>
 double score_chunk(const Score& p, int view, int first, int end) {
   double total = 0;
-  for_each_sighting(p, false, p.weights, view, first, end,
+  const int width = p.prior_stride <= kMaxPriorRead ? p.prior_stride : 0;
+  for_each_sighting(p, false, p.weights, p.prior + size_t(first) * width, width, view, first, end,
                     [&](const Sighting<Lanes>& s, const int* ids, int count) {
                       PriorRows prior(p, ids);
                       const Lanes change = Criterion::change(s, p.selection, p.change, prior);

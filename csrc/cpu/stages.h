@@ -67,27 +67,36 @@ POPTIMAL_INLINE void load_sh(const Scene& scene, const int* ids, Lanes* sh) {
   Rows(scene.sh, 3 * scene.coefficients, ids).load(0, 3 * scene.coefficients, sh);
 }
 
+POPTIMAL_INLINE void prefetch_row(const float* table, size_t row, int floats) {
+  for (int i = 0; i < floats; i += 16) __builtin_prefetch(table + row * floats + i);
+}
+
 // Packs the view's splats among at most kChunk Gaussians [first, end) into vectors, if
 // wanted(gaussian, slot), and calls visit(ids, slots, count) for each vector. The lanes from
 // `count` on repeat the last splat. `first` is a multiple of kWordBits.
+//
+// Packing runs a vector ahead of visiting, so that what `wanted` prefetches has time to come.
 template <class Wanted, class Visit>
 POPTIMAL_INLINE void for_each_vector(const Batch& batch, int view, int first, int end,
                                      Wanted wanted, Visit visit) {
   const Word* words = batch.words_of(view);
-  int ids[kChunk], slots[kChunk], count = 0;
+  int ids[kChunk], slots[kChunk], count = 0, base = first;
   int slot = batch.first_slot[view] + words[first / kWordBits].splats_before;
-  for (int base = first; base < end; base += kWordBits) {
-    for (uint32_t bits = words[base / kWordBits].visible; bits; bits &= bits - 1, ++slot) {
-      const int gaussian = base + __builtin_ctz(bits);
-      if (gaussian >= end) break;
-      ids[count] = gaussian;
-      slots[count] = slot;
-      count += wanted(gaussian, slot);
+  for (int done = 0;; done += kLanes) {
+    for (; base < end && count < done + 2 * kLanes; base += kWordBits) {
+      for (uint32_t bits = words[base / kWordBits].visible; bits; bits &= bits - 1, ++slot) {
+        const int gaussian = base + __builtin_ctz(bits);
+        if (gaussian >= end) break;
+        if (!wanted(gaussian, slot)) continue;
+        prefetch_row(batch.scene.sh, gaussian, 3 * batch.scene.coefficients);
+        ids[count] = gaussian;
+        slots[count++] = slot;
+      }
     }
+    if (done >= count) return;
+    if (count < done + kLanes) pad_ids(ids, count), pad_ids(slots, count);
+    visit(ids + done, slots + done, std::min(kLanes, count - done));
   }
-  pad_ids(ids, count);
-  pad_ids(slots, count);
-  for (int i = 0; i < count; i += kLanes) visit(ids + i, slots + i, std::min(kLanes, count - i));
 }
 
 POPTIMAL_INLINE bool in_one_tile(const Splat& splat) {

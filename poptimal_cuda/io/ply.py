@@ -21,7 +21,7 @@ from .limits import check_gaussians
 from .packed import rest_columns, unpack_ply
 
 _MAX_HEADER = 1 << 20  # bytes
-_CHUNK_ROWS = 4096  # rows are regrouped while they are still in the cache
+_CHUNK_ROWS = 2048  # rows are regrouped while they are still in the cache
 _ORDER_FROM_FORMAT = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 _CODE_FROM_TYPE = {
     name: code
@@ -192,15 +192,20 @@ def _read_columns(
     # Means keep their precision, for scenes in map coordinates.
     kinds = [np.result_type(row["x"], np.float32), *[np.dtype(np.float32)] * 4]
     arrays = [np.empty((vertex.count, len(g)), kind) for g, kind in zip(groups, kinds, strict=True)]
+    is_uniform = len({code for _, code in vertex.columns}) == 1
     for first in range(0, vertex.count, _CHUNK_ROWS):
         count = min(_CHUNK_ROWS, vertex.count - first)
         if form == "ascii":
             table = _read_text(file, count, len(names))
+        elif is_uniform:
+            table = np.fromfile(file, row[0], count * len(names)).reshape(count, -1)
         else:
             table = structured_to_unstructured(np.fromfile(file, row, count))
         with np.errstate(all="ignore"):  # a value past float32 is reported by its name and row
             for array, columns in zip(arrays, places, strict=True):
-                array[first : first + count] = table[:, columns]
+                # Any mode but the default writes straight to `out`.
+                source, out = table.astype(array.dtype, copy=False), array[first : first + count]
+                np.take(source, columns, axis=1, out=out, mode="wrap")
     return [torch.from_numpy(array) for array in arrays]
 
 
