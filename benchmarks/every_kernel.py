@@ -1,6 +1,6 @@
 """Reaches every kernel once on a small scene: the workload for compute-sanitizer.
 
-python benchmarks/every_kernel.py DEVICE
+python -m benchmarks.every_kernel DEVICE
 """
 
 import sys

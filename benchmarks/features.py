@@ -1,6 +1,6 @@
 """Times each feature against the plainer way to get the same result, in one run.
 
-    python benchmarks/features.py [--scene scene.ply] [--device cuda] [--threads 1] [CASE ...]
+    python -m benchmarks.features [--scene scene.ply] [--device cuda] [--threads 1] [CASE ...]
 
 Without --scene it takes splats/playbot_31k.ply from the folder that POPTIMAL_DATA names, or else
 makes a scene.
@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from sweep import STRUCTURES
 
 import poptimal_cuda as po
+from benchmarks.sweep import STRUCTURES
 from poptimal_cuda import fisherrf
 from poptimal_cuda.bench import peers, scenes
 from poptimal_cuda.bench.timing import Call, time_calls

@@ -1,6 +1,6 @@
 """Builds, tests, sanitises and times the CUDA back end, offline and within ten minutes.
 
-    python benchmarks/gpu_check.py [--output gpu_check.json] [--scene scene.ply] [--rehearse]
+    python -m benchmarks.gpu_check [--output gpu_check.json] [--scene scene.ply] [--rehearse]
 
 It needs nvcc, a CUDA build of torch, and the packages that the project and its tests use.
 FisherRF and gsplat are timed too if they can be imported. The
@@ -84,7 +84,7 @@ def benchmark(report: Report, name: str, options: list[Any], limit: float) -> No
 
 
 def sanitize(report: Report, device: str) -> None:
-    workload = [sys.executable, "benchmarks/every_kernel.py", device]
+    workload = [sys.executable, "-m", "benchmarks.every_kernel", device]
     if not report.run("every kernel", workload, 40) or device == "cpu":
         return
     home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
@@ -143,7 +143,7 @@ def main() -> int:
             ],
             100,
         )
-        features = [python, "benchmarks/features.py", "--device", device, "--repeats", "1"]
+        features = [python, "-m", "benchmarks.features", "--device", device, "--repeats", "1"]
         report.run(
             "features", [*features, "structures", "fused", "variance", "greedy", "selector"], 90
         )

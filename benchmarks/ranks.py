@@ -4,9 +4,9 @@ torchrun --nproc-per-node 2 benchmarks/ranks.py
 """
 
 import torch
-from features import frame, load_scene
 
 import poptimal_cuda as po
+from benchmarks.features import frame, load_scene
 from poptimal_cuda.bench.timing import time_call
 from poptimal_cuda.cli._running import running
 

@@ -1,6 +1,6 @@
 """Times every feature through each interface, changing one thing at a time from a usual job.
 
-    python benchmarks/sweep.py [--device cuda] [--json sweep.json] [PART ...]
+    python -m benchmarks.sweep [--device cuda] [--json sweep.json] [PART ...]
 
 The parts are jobs, methods, commands and scenes. The last is of real scenes, from the folder that
 POPTIMAL_DATA names; those marked as held out played no part in tuning.

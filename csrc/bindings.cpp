@@ -1,4 +1,6 @@
 // The extension module. poptimal_cuda/_backend.py describes it to Python.
+#include "aria/bindings.h"
+
 #include <sys/mman.h>
 
 #include <atomic>
@@ -172,6 +174,9 @@ class Engine {
         workspace);
   }
 
+  Place place() const { return place_; }
+  void run_aria(const aria::Task& task) const { run(backend_->run_aria, task); }
+
  private:
   Workspace to_workspace(const Tensor& scratch) const {
     return Workspace(scratch.data<uint8_t>("workspace", place_, {Tensor::kAny}), scratch.size(0));
@@ -230,6 +235,8 @@ PYBIND11_MODULE(_native, module) {
   module.attr("TOO_LARGE") = kTooLarge;
   module.attr("WORD_BITS") = kWordBits;
   module.attr("LOSS_BLOCK") = std::make_pair(kLossWidth, kLossHeight);
+  module.attr("FARTHEST_CELL") = aria::kFarthest;
+  module.attr("LONGEST_RAY") = aria::kLongestRay;
   module.attr("ROUNDING") = kRounding;
   module.def("limit", [](const std::string& form, int field) {
     require(field >= 0 && field < kFields, "no such field");
@@ -247,8 +254,9 @@ PYBIND11_MODULE(_native, module) {
   module.def("score_bytes", &Engine::score_bytes);
   module.def("prefer_huge_pages", &prefer_huge_pages);
 
-  py::class_<Engine>(module, "Engine", py::module_local())
-      .def(py::init<const std::string&, int, int, uintptr_t, bool>())
+  py::class_<Engine> engine(module, "Engine", py::module_local());
+  aria::bind(engine);
+  engine.def(py::init<const std::string&, int, int, uintptr_t, bool>())
       .def("workspace_bytes", &Engine::workspace_bytes)
       .def("survey", &Engine::survey)
       .def("render", &Engine::render)

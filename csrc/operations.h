@@ -235,6 +235,10 @@ struct Factor {
 // a GPU from one for each splat.
 constexpr int kScoreParts = 1024;
 
+namespace aria {
+struct Task;
+}
+
 struct Backend {
   const char* name;
   bool on_gpu;
@@ -248,6 +252,7 @@ struct Backend {
   void (*factor)(const Context&, const Factor&);
   void (*score)(const Context&, const Score&, Workspace&);
   void (*variance)(const Context&, const Variance&, Workspace&);
+  void (*run_aria)(const Context&, const aria::Task&);
 };
 
 }  // namespace poptimal

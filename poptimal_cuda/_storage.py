@@ -1,10 +1,10 @@
-"""The file of a Hessian or a History: safetensors, with a version and a checksum."""
+"""The files that this package stores: safetensors, with a version and a checksum."""
 
 import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
@@ -12,15 +12,27 @@ from torch import Tensor
 
 from ._files import replacing
 
-FORMAT, VERSION = "poptimal-hessian", 1
+
+class Kind(NamedTuple):
+    format: str
+    version: int
+    name: str
 
 
-def write(path: str | os.PathLike[str], about: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+HESSIAN = Kind("poptimal-hessian", 1, "Hessian")
+
+
+def write(
+    path: str | os.PathLike[str],
+    about: dict[str, Any],
+    tensors: dict[str, Tensor],
+    kind: Kind = HESSIAN,
+) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     text = json.dumps(about)
     metadata = {
-        "format": FORMAT,
-        "version": str(VERSION),
+        "format": kind.format,
+        "version": str(kind.version),
         "about": text,
         "crc32": _checksum(text, tensors),
     }
@@ -31,23 +43,23 @@ def write(path: str | os.PathLike[str], about: dict[str, Any], tensors: dict[str
             raise OSError(f"{path} could not be written: {error}") from error
 
 
-def read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read(path: Path, kind: Kind = HESSIAN) -> tuple[dict[str, Any], dict[str, Tensor]]:
     path.open("rb").close()  # for the usual errors, which name the file
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT:
-                raise ValueError("it is a safetensors file, but not a saved Hessian")
-            if metadata.get("version") != str(VERSION):
+            if metadata.get("format") != kind.format:
+                raise ValueError(f"it is a safetensors file, but not a saved {kind.name}")
+            if metadata.get("version") != str(kind.version):
                 raise ValueError(
                     f"it has format version {metadata.get('version')}, and this release reads "
-                    f"version {VERSION}: upgrade poptimal-cuda"
+                    f"version {kind.version}: upgrade poptimal-cuda"
                 )
             names = file.keys()
             # Copied, as they may be mapped from a file that is later written over.
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except safetensors.SafetensorError as error:
-        raise ValueError(f"it is cut off, or is not a saved Hessian ({error})") from error
+        raise ValueError(f"it is cut off, or is not a saved {kind.name} ({error})") from error
     if metadata.get("crc32") != _checksum(metadata.get("about", ""), tensors):
         raise ValueError("it is damaged: its checksum is wrong")
     return json.loads(metadata["about"]), tensors

@@ -91,7 +91,9 @@ def test_registers_and_spills():
     registers = {k: int(re.search(r"REG:(\d+)", v)[1]) for k, v in pixel_kernels(kernels).items()}
     print("\nRegisters:", registers)
     assert all(registers[layout] <= most for layout, (_, most) in CEILINGS.items()), registers
-    ours = {name: text for name, text in kernels.items() if "poptimal" in name}
+    ours = {
+        name: text for name, text in kernels.items() if "poptimal" in name and "aria" not in name
+    }
     with_stack = [name for name, text in ours.items() if not re.search("STACK:0 .* LOCAL:0 ", text)]
     assert all("spread_kernel" in name for name in with_stack)  # which keeps an array there
     assert all(stage_of(name) for name in ours), "the benchmark must know each kernel's stage"

@@ -16,6 +16,7 @@ extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
                                  accumulate,
                                  factor,
                                  score,
-                                 variance};
+                                 variance,
+                                 run_aria};
 
 }  // namespace poptimal::POPTIMAL_ISA

@@ -155,4 +155,7 @@ void accumulate(const Context& context, const Accumulate& p);
 void factor(const Context& context, const Factor& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 
+// aria.cpp
+void run_aria(const Context& context, const aria::Task& task);
+
 }  // namespace poptimal::POPTIMAL_ISA

@@ -3,8 +3,8 @@
 namespace poptimal::cuda {
 
 const Backend& backend() {
-  static const Backend table = {"cuda",  true,       workspace_bytes, survey, render,
-                                moments, accumulate, factor,          score,  variance};
+  static const Backend table = {"cuda",     true,   workspace_bytes, survey,   render,  moments,
+                                accumulate, factor, score,           variance, run_aria};
   return table;
 }
 

@@ -121,4 +121,7 @@ void factor(const Context& context, const Factor& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 
+// aria.cu
+void run_aria(const Context& context, const aria::Task& task);
+
 }  // namespace poptimal::cuda

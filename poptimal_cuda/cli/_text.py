@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-
-def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from .._text import printable as printable
 
 
 def view_table(

@@ -1,0 +1,1 @@
+"""Speed and usefulness of poptimal_cuda.aria."""

@@ -1,0 +1,17 @@
+// All that poptimal_cuda.aria asks of a back end.
+#pragma once
+
+#include <variant>
+
+#include "aria/features.h"
+#include "aria/mapping.h"
+
+namespace poptimal::aria {
+
+struct Task {
+  std::variant<Support, Cover, Project<float>, Project<double>, Unproject, Sample, Pool, Unpool,
+               Touch, Carve, Settle, Cast>
+      what;
+};
+
+}  // namespace poptimal::aria

@@ -1,0 +1,46 @@
+"""ARIA-NBV's target-support features and ray-aware scene memory. No Gaussians are involved.
+
+>>> history = ViewHistory(cells).observe(past_cameras)
+>>> target_support_features(history, p_surf, candidates).u_info
+"""
+
+from . import mps
+from .bank import FeatureBank
+from .boxes import Box, read_grid, semidense_support, surface_proxy
+from .diagnostics import Diagnostics, branch_overlap, diagnose
+from .directions import ViewHistory, visibility
+from .lifting import lift_features
+from .pooling import Pool, Pooled, pool_features
+from .raymap import Cells, RayMap, Rays
+from .support import Branches, Reason, Support, select_branches, target_support_features
+from .tokens import Tokens, candidate_tokens
+from .views import Views
+
+__all__ = [
+    "Box",
+    "Branches",
+    "Cells",
+    "Diagnostics",
+    "FeatureBank",
+    "Pool",
+    "Pooled",
+    "RayMap",
+    "Rays",
+    "Reason",
+    "Support",
+    "Tokens",
+    "ViewHistory",
+    "Views",
+    "branch_overlap",
+    "candidate_tokens",
+    "diagnose",
+    "lift_features",
+    "mps",
+    "pool_features",
+    "read_grid",
+    "select_branches",
+    "semidense_support",
+    "surface_proxy",
+    "target_support_features",
+    "visibility",
+]
