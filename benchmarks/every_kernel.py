@@ -8,9 +8,23 @@ import sys
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda import fisherrf
+from poptimal_cuda import aria, fisherrf
 from poptimal_cuda.bench.peers import ScoringLoop
 from poptimal_cuda.bench.scenes import knot
+
+
+def aria_kernels(device: str) -> None:
+    cameras, box = po.Cameras.sphere(5, 3, width=37, height=21), [[-0.5] * 3, [0.5] * 3]
+    points = aria.Box.of(box).sample(3001).to(device)
+    ray_map = aria.RayMap(0.1).integrate_depth(points.new_full((5, 21, 37), 2.8), cameras)
+    history = aria.ViewHistory(points).observe(cameras[:2], ray_map=ray_map)
+    picks = aria.select_branches(history, torch.ones(3001), cameras, count=2, ray_map=ray_map)
+    print("branches", picks.gains.tolist(), ray_map.query(cameras, box).summary().hit.tolist())
+    for places in (points, points.double()):
+        features = aria.lift_features(places, torch.rand(5, 35, 9, 7), cameras).features
+    pooled = aria.pool_features(points, features.requires_grad_(), cameras, box)
+    pooled.both.std.sum().backward()
+    print("pools", pooled.both.count.tolist(), features.grad.abs().max().item())
 
 
 def main(device: str) -> None:
@@ -35,6 +49,7 @@ def main(device: str) -> None:
             print("variance", po.render_variance(gaussians, same_size, seen).max().item())
     loop = ScoringLoop(gaussians, cameras[:1], cameras[1:])
     print("picks", loop.pick(fisherrf.GaussianRasterizer), loop.select(fisherrf.HRegSelector))
+    aria_kernels(device)
 
 
 if __name__ == "__main__":

@@ -147,6 +147,11 @@ def main() -> int:
         report.run(
             "features", [*features, "structures", "fused", "variance", "greedy", "selector"], 90
         )
+        # The map's peer and meshes may be missing on an offline machine, so it is a step apart.
+        speed = [python, "-m", "benchmarks.aria.speed", "--device", device, "--repeats", "1"]
+        report.run("aria", [*speed, "support", "lifting", "pooling"], 90)
+        if "POPTIMAL_DATA" in os.environ:
+            report.run("aria's map", [*speed, "mapping"], 60)
     print(f"Wrote {arguments.output}")
     return int(any(step["status"] != "passed" for step in report.steps.values()))
 

@@ -1,7 +1,5 @@
 """Scenes of triangles, ray-cast with Embree, so that a sensor shares nothing with our kernels."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +11,7 @@ from torch import Tensor
 
 import poptimal_cuda as po
 
-
-def data_folder(name: str) -> Path:
-    if not (folder := Path(os.environ.get("POPTIMAL_DATA", "."), name)).is_dir():
-        raise SystemExit(f"{folder} is missing: set POPTIMAL_DATA as docs/results.md says")
-    return folder
+from .data import data_folder
 
 
 def load_objects(size: float) -> dict[str, trimesh.Trimesh]:

@@ -1,6 +1,6 @@
 """Times 100 candidates on however many ranks it is started with, one CPU thread or GPU each.
 
-torchrun --nproc-per-node 2 benchmarks/ranks.py
+torchrun --nproc-per-node 2 -m benchmarks.ranks
 """
 
 import torch

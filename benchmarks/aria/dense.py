@@ -73,5 +73,6 @@ def pool(features: Tensor, masks: Tensor) -> tuple[Tensor, ...]:
     for mask in masks:
         members = features[mask] if mask.any() else torch.zeros_like(features[:1])
         mean = members.mean(0)
-        rows.append((mean, members.amax(0), (members - mean).square().mean(0).sqrt()))
+        variance = (members - mean).square().mean(0)  # its root has no slope at 0
+        rows.append((mean, members.amax(0), variance.clamp(min=1e-30).sqrt() * variance.sign()))
     return tuple(torch.stack(column) for column in zip(*rows, strict=True))

@@ -105,7 +105,7 @@ def mapping() -> Iterator[Comparison]:
         target, *others = meshes.load_objects(0.8).values()
         world = meshes.World(meshes.cluttered_room(target, others, np.random.default_rng(0)))
         frames, many = (
-            po.Cameras.orbit(n, 2.2, target=(0, 0, 0.5), width=240, height=240, fov=90)
+            po.Cameras.orbit(n, 2.2, center=(0, 0, 0.5), width=240, height=240, fov=90)
             for n in (10, 600)
         )
         depths, probes = world.depths(frames), many[::10].scaled(32 / 240)

@@ -12,6 +12,7 @@ from .directions import ViewHistory, visibility
 from .lifting import lift_features
 from .pooling import Pool, Pooled, pool_features
 from .raymap import Cells, RayMap, Rays
+from .recording import Recording, load_recording
 from .support import Branches, Reason, Support, select_branches, target_support_features
 from .tokens import Tokens, candidate_tokens
 from .views import Views
@@ -27,6 +28,7 @@ __all__ = [
     "RayMap",
     "Rays",
     "Reason",
+    "Recording",
     "Support",
     "Tokens",
     "ViewHistory",
@@ -35,6 +37,7 @@ __all__ = [
     "candidate_tokens",
     "diagnose",
     "lift_features",
+    "load_recording",
     "mps",
     "pool_features",
     "read_grid",

@@ -162,4 +162,4 @@ def read_grid(grid: Tensor, box: Any, points: Tensor) -> Tensor:
         align_corners=False,
     )
     reads: Tensor = values[:, :, 0, 0].mT.reshape(*points.shape[:-1], batch.shape[1])
-    return reads * box.contains(points)[..., None].to(grid)
+    return reads.where(box.contains(points)[..., None], 0)

@@ -78,13 +78,15 @@ class Diagnostics:
                 means, errors = zip(
                     *(mean_and_error(getattr(self, measure)[n]) for n in names), strict=True
                 )
-                axes.barh(names, means, xerr=errors, color="#6a9fd0")
+                axes.barh(list(map(printable, names)), means, xerr=errors, color="#6a9fd0")
                 axes.set_title(title)
             panels[1].axvline(mean_and_error(self.chance)[0], color="black", linewidth=1)
             ends = np.zeros(len(names) + 1)
             for family, row in self.families.items():
                 shares = np.array(list(row["picks"].values()))
-                panels[3].barh(list(row["picks"]), shares, left=ends, label=family)
+                panels[3].barh(
+                    list(map(printable, row["picks"])), shares, left=ends, label=printable(family)
+                )
                 ends += shares
             if self.families:
                 panels[3].set_title("first picks by family")

@@ -21,6 +21,7 @@ _EXAMPLES = {
         "keyframes output/garden --rank",
     ],
     "uncertainty": ["uncertainty scene.ply transforms.json --seen 0-3 --output maps"],
+    "aria": ["aria mps/slam --box -2.7,-4.2,-1.4,-1.2,-2.7,-0.7 --output ranked.csv"],
     "bench": [
         "bench",
         "bench scene.ply --size 1920x1080",
@@ -139,6 +140,17 @@ def _add_common(parser: argparse.ArgumentParser, *, scoring: bool) -> None:
     add("--json", action="store_true", help="print only the result, as JSON")
 
 
+def _add_output(add: Any) -> None:
+    add(
+        "--output",
+        type=_words.parse_poses_file,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="write the views as a transforms .json or a .csv; may be given twice",
+    )
+
+
 def _add_views(parser: argparse.ArgumentParser, name: str) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help=_MODEL)
@@ -164,14 +176,7 @@ def _add_views(parser: argparse.ArgumentParser, name: str) -> None:
             help="a folder (default: %(default)s)",
         )
     else:
-        add(
-            "--output",
-            type=_words.parse_poses_file,
-            action="append",
-            default=[],
-            metavar="FILE",
-            help="write the views as a transforms .json or a .csv; may be given twice",
-        )
+        _add_output(add)
     if name in ("select", "keyframes"):
         add(
             "--count",
@@ -182,6 +187,33 @@ def _add_views(parser: argparse.ArgumentParser, name: str) -> None:
     if name == "keyframes":
         add("--rank", action="store_true", help="instead rank all by what dropping each would lose")
     _add_common(parser, scoring=True)
+
+
+def _add_aria(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("recording", type=Path, metavar="RECORDING", help="a folder of Project Aria's MPS output")
+    add("cameras", type=Path, nargs="?", metavar="CAMERAS", help=f"the candidates: {_CAMERAS}")
+    add("--box", type=_words.parse_box, required=True, metavar="X,Y,Z,X,Y,Z", help="the target")
+    add(
+        "--generate",
+        type=_words.parse_count,
+        default=60,
+        metavar="N",
+        help="candidates round the box, if there are no others (default: 60)",
+    )
+    add("--count", type=_words.parse_count, default=4, help="diverse picks (default: 4)")
+    add(
+        "--feature",
+        choices=["u_info", "u_signed"],
+        default="u_signed",
+        help="to rank by: how seldom, or from which sides, cells were seen (default: %(default)s)",
+    )
+    add("--voxel-size", type=float, default=0.05, metavar="METRES", help="(default: 0.05)")
+    add("--reachable", action="store_true", help="only those in a clear line from the last pose")
+    add("--picture", type=Path, default=Path("poptimal-aria.png"), help="(default: %(default)s)")
+    _add_output(add)
+    _add_device(add)
+    add("--json", action="store_true", help="print only the result, as JSON")
 
 
 def _add_bench(parser: argparse.ArgumentParser) -> None:
@@ -239,6 +271,7 @@ def make_parser() -> argparse.ArgumentParser:
         ("uncertainty", "maps", "write heat maps, and a ply coloured by uncertainty"),
     ):
         _add_views(command(name, module, summary), name)
+    _add_aria(command("aria", "aria", "rank views of one target in a Project Aria recording"))
     _add_bench(command("bench", "bench", "time a scene, stage by stage and beside its peers"))
     command("doctor", "doctor", "show what was built and which back end will run")
     add = command("demo", "demo", "make a scene, pick views of it, and draw them").add_argument

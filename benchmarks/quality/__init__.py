@@ -1,0 +1,1 @@
+"""Do the picks give better models? POp-GS's experiments, with a trainer of our own."""
