@@ -28,7 +28,7 @@ inline const std::vector<std::string> kForms = {"raw", "activated", "covariance"
 inline const std::vector<std::string> kLayouts = {"short",    "full",   "depth",  "gauss_newton",
                                                   "gradient", "summed", "squared"};
 inline const std::vector<std::string> kStructures = {"diagonal", "block2", "block", "gradient"};
-inline const std::vector<std::string> kChanges = {"log_det", "trace_fall", "linear"};
+inline const std::vector<std::string> kChanges = {"log_det", "trace_fall", "linear", "scaled_fall"};
 inline const std::vector<std::string> kStages = {"survey", "project", "bin",    "sort",
                                                  "blend",  "moments", "factor", "lift"};
 

@@ -1,6 +1,6 @@
 """From a view's moments to its gain, (l / 2) log(U_p before / U_p after), for l parameters.
 
-D, T, A and FisherRF's score come from the score kernel. Other powers need eigenvalues.
+D, T, A, I and FisherRF's score come from the score kernel. Other powers need eigenvalues.
 """
 
 import math
@@ -11,9 +11,19 @@ import torch
 from torch import Tensor
 
 from ._backend import prior_width
+from ._distributed import Team
+from ._parameters import Parameters
 from ._pipeline import Pipeline
 from ._steps import Step
-from .criteria import FISHERRF, as_gaussian_weights, as_power, as_regularization, log_power_mean
+from ._structures import Diagonal
+from .criteria import (
+    FISHERRF,
+    INTEGRATED,
+    as_gaussian_weights,
+    as_power,
+    as_regularization,
+    log_power_mean,
+)
 from .hessians import Hessian
 
 
@@ -39,6 +49,9 @@ class Gain(ABC):
     def reserve(self) -> int:
         """Bytes of the budget that `measure` uses."""
         return 0
+
+    def study(self, team: Team, targets: Pipeline | None = None) -> None:  # noqa: B027
+        """Looks at the views that matter, by default the pipeline's. It comes before all else."""
 
     @abstractmethod
     def refresh(self, rows: Tensor | None = None) -> None:
@@ -102,7 +115,7 @@ class _DGain(LinearGain):
         return measured.mul_(0.5)
 
 
-class _TGain(LinearGain):
+class _TraceGain(LinearGain):
     change = "trace_fall"
     diminishing = False
     traces: Tensor
@@ -112,6 +125,8 @@ class _TGain(LinearGain):
             self.traces = self.seen._values.new_empty(len(self.seen), dtype=torch.float64)
         super().refresh(rows)
 
+
+class _TGain(_TraceGain):
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         share = measured / self._total(self.traces)
         gains = -self.half_count * torch.log1p(-share)
@@ -124,6 +139,61 @@ class _TGain(LinearGain):
                 exact.measure(step, out)
             gains[unsure] = out[chosen]
         return gains
+
+
+class _IGain(_TraceGain):
+    """T, with each parameter in units of what the target views tell about it on average."""
+
+    # Both were chosen by experiment: docs/results.md.
+    PRIOR_VIEWS = 0.5  # the prior is worth this many average views
+    AREA_POWER = 0.25  # a Gaussian counts as this power of the pixels that it covers
+    scales: Tensor  # [N, D]: the prior's standard deviations; 0 for what does not count
+
+    def study(self, team: Team, targets: Pipeline | None = None) -> None:
+        own, pipeline = self.structure.parameters, targets or self.pipeline
+        self.change = "trace_fall" if self.structure.name == "block" else "scaled_fall"
+        # sh_rest would outnumber all else by three to one, and tells little that sh_dc does not.
+        counted = [group for group in own.groups if group != "sh_rest"] or ["sh_rest"]
+        summed = Parameters.parse([*counted, "sh_dc"], own.sh_degree)
+        with team.together():
+            totals = Diagonal(summed).zeros(len(self.seen), pipeline.device)
+            self.scales = Diagonal(own).zeros(len(self.seen), pipeline.device)
+            if targets is None:
+                pipeline.keep_moments(self.structure.layout)
+            for step in pipeline.moments(self.structure.layout, team.share(len(pipeline.sizes))):
+                step.add_to(totals, summed.columns, "diagonal")
+        mean = team.sum(totals).div_(max(1, len(pipeline.sizes)))
+        for group in counted:
+            prior = self.PRIOR_VIEWS * mean[:, summed.span(group)] + self.regularization
+            self.scales[:, own.span(group)] = prior.rsqrt().masked_fill_(prior < 1e-30, 0)
+        areas = mean[:, summed.span("sh_dc")].sum(1).pow_(self.AREA_POWER)
+        self.weights = areas if self.weights is None else areas * self.weights
+
+    def _factor(self, rows: Tensor | None) -> None:
+        name, size = self.structure.name, self.structure.size
+        for chunk in self._chunks(rows):
+            scales, prior, traces = self.scales[chunk], self.prior[chunk], self.traces[chunk]
+            values = self.structure.scaled(self.seen._values[chunk], scales)
+            quats = self.pipeline.scene.quats[chunk]
+            self.pipeline.engine.factor(
+                self.columns, name, self.change, 1.0, values, quats, None, prior, traces
+            )
+            if name == "block":
+                prior *= scales[:, self._rows_of_factor()]
+            else:
+                prior[:, -size:] = scales
+            if rows is not None:  # then those were copies
+                self.prior[chunk], self.traces[chunk] = prior, traces
+
+    def _rows_of_factor(self) -> list[int]:
+        """The parameter of each entry in a block's row of the prior: csrc/math/prior.h."""
+        size, geometry = self.structure.size, self.structure.parameters.geometry
+        firsts = [j if j < geometry else j - (j - geometry) % 3 for j in range(size)]
+        return [row for first in firsts + [0] * size for row in range(first, size)]
+
+    def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
+        share = measured / self._total(self.traces).clamp(min=1e-300)
+        return -self.half_count * torch.log1p(-share.clamp(max=1 - 1e-6))
 
 
 class _AGain(Gain):
@@ -225,17 +295,19 @@ def make_gain(
     criterion: str | float,
     pipeline: Pipeline,
     seen: Hessian,
-    regularization: float,
+    regularization: float | None,
     weights: Tensor | None,
 ) -> Gain:
     arguments = (
         pipeline,
         seen,
-        as_regularization(regularization),
+        as_regularization(regularization, criterion),
         as_gaussian_weights(weights, seen),
     )
     if isinstance(criterion, str) and criterion == FISHERRF:
         return LinearGain(*arguments)
+    if isinstance(criterion, str) and criterion == INTEGRATED:
+        return _IGain(*arguments)
     power = as_power(criterion)
     if power == 0:
         return _DGain(*arguments)

@@ -51,5 +51,12 @@ class Parameters:
         """D."""
         return self.geometry + 3 * (self.columns.end_coefficient - self.columns.first_coefficient)
 
+    def span(self, group: str) -> slice:
+        """The columns of one of the groups."""
+        before = _shared(self.groups[: self.groups.index(group)], self.sh_degree).size
+        return slice(
+            before, _shared(self.groups[: self.groups.index(group) + 1], self.sh_degree).size
+        )
+
 
 _shared = cache(Parameters)  # so that their properties are worked out once

@@ -88,7 +88,8 @@ class Pipeline:
 
     def keep_moments(self, layout: str) -> None:
         """From now on, keeps as many views' moments as the budget has room for."""
-        self.cache = Cache(layout)
+        if self.cache is None or self.cache.layout != layout:
+            self.cache = Cache(layout)
         self.room = step_bytes(self.budget // 4, self.device)
 
     def render(self, images: Images) -> None:

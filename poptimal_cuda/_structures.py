@@ -48,6 +48,10 @@ class Structure(ABC):
     def eigenvalues(self, values: Tensor) -> Tensor:
         """[n, D] in float64. As information is added, none of them falls."""
 
+    @abstractmethod
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        """S H S, for the diagonal of S as [n, D]."""
+
     def allocate(
         self, what: str, count: int, width: int, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
@@ -90,6 +94,9 @@ class Diagonal(Structure):
     def eigenvalues(self, values: Tensor) -> Tensor:
         return values.double()
 
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        return (values * scales).mul_(scales).clamp_(max=1e30)
+
 
 class Block2(Structure):
     name = "block2"
@@ -117,6 +124,10 @@ class Block2(Structure):
         smaller = (least - shift).masked_fill_(least - shift <= ROUNDING * least, 0)
         pairs = torch.stack([torch.maximum(first, second) + shift, smaller], dim=2)
         return pairs.flatten(1)[:, : self.size]
+
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        scales = scales.double()
+        return values * torch.cat([scales**2, scales[:, 0:-1:2] * scales[:, 1::2]], dim=1)
 
 
 class Block(Structure):
@@ -146,6 +157,10 @@ class Block(Structure):
     def eigenvalues(self, values: Tensor) -> Tensor:
         spectrum: Tensor = torch.linalg.eigvalsh(self.blocks(values)[:, 0])
         return spectrum.masked_fill_(spectrum <= 10 * ROUNDING * spectrum[:, -1:], 0)
+
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        rows, columns = torch.tril_indices(self.size, self.size, device=values.device)
+        return (values * self._gather(scales, rows)).mul_(self._gather(scales, columns))
 
 
 _KINDS: dict[str, type[Diagonal | Block2 | Block]] = {

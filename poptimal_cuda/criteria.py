@@ -10,7 +10,9 @@ from ._memory import budget_for, step_bytes
 from .hessians import Hessian
 
 DEFAULT_REGULARIZATION = 1e-6
-FISHERRF = "fisherrf"
+FISHERRF, INTEGRATED = "fisherrf", "I"
+# These are no power mean of a history's variances, so they have no `uncertainty`.
+FOR_VIEWS_ONLY = (FISHERRF, INTEGRATED)
 
 # POp-GS's names. Statistics books swap T and A.
 _POWER_FROM_NAME = {"T": 1.0, "A": -1.0, "D": 0.0, "E": math.inf}
@@ -23,12 +25,15 @@ def as_power(criterion: str | float) -> float:
         return 0.0 if abs(power) < 1e-100 else power * math.inf if abs(power) > 1e100 else power
     if criterion not in _POWER_FROM_NAME:
         raise ValueError(
-            f"criterion must be T, A, D, E, {FISHERRF} or a number p, got {criterion!r}"
+            f"criterion must be I, T, A, D, E, {FISHERRF} or a number p, got {criterion!r}"
         )
     return _POWER_FROM_NAME[criterion]
 
 
-def as_regularization(regularization: float) -> float:
+def as_regularization(regularization: float | None, criterion: str | float = "D") -> float:
+    """I has a prior of its own, which has no units, and needs none besides."""
+    if regularization is None:
+        return 0.0 if criterion == INTEGRATED else DEFAULT_REGULARIZATION
     return as_number("regularization", regularization, 1e-15, 1e15)
 
 
@@ -75,14 +80,14 @@ def uncertainty(
     """U_p of a history, as a float64 scalar, or [N] for each Gaussian's own block.
 
     It is a variance: 1 / regularization for what no view has seen, and lower is better. The
-    arguments are those of `score_views`, but "fisherrf" scores only views.
+    arguments are those of `score_views`, but "I" and "fisherrf" score only views.
 
     >>> uncertainty(seen, criterion="T", per_gaussian=True).argmax()  # the least known Gaussian
     """
     check_type("seen", seen, Hessian)
-    if isinstance(criterion, str) and criterion == FISHERRF:
+    if isinstance(criterion, str) and criterion in FOR_VIEWS_ONLY:
         raise ValueError(
-            f"criterion must be T, A, D, E or a number p: {FISHERRF} scores only views"
+            f"criterion must be T, A, D, E or a number p: {criterion} scores only views"
         )
     power, regularization = as_power(criterion), as_regularization(regularization)
     structure, weights = seen._structure, as_gaussian_weights(weights, seen)

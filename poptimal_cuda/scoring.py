@@ -12,7 +12,7 @@ from ._distributed import Team
 from ._gains import Gain, make_gain
 from ._pipeline import Pipeline
 from .cameras import Cameras
-from .criteria import DEFAULT_REGULARIZATION
+from .criteria import INTEGRATED
 from .gaussians import Gaussians
 from .hessians import Hessian, Progress, check_progress
 from .settings import RenderSettings
@@ -78,7 +78,7 @@ def start_gain(
     candidates: Cameras,
     seen: Hessian,
     criterion: str | float,
-    regularization: float,
+    regularization: float | None,
     weights: Tensor | None,
     pixel_weights: Tensor | None,
     settings: RenderSettings | None,
@@ -93,6 +93,19 @@ def start_gain(
     pipeline = Pipeline(gaussians._scene(), candidates, rules, max_memory, pixel_weights)
     history = seen if seen.device == pipeline.device else seen._copy(pipeline.device)
     return make_gain(criterion, pipeline, history, regularization, weights)
+
+
+def as_targets(
+    targets: Cameras | None, criterion: str | float, gaussians: Gaussians, like: Pipeline
+) -> Pipeline | None:
+    if targets is None:
+        return None
+    check_type("targets", targets, Cameras)
+    if criterion != INTEGRATED or not len(targets):
+        came = f"{len(targets)} with criterion {criterion!r}"
+        raise ValueError(f"targets must be some cameras, for criterion {INTEGRATED!r}, got {came}")
+    budget = None if like.budget_is_default else like.budget
+    return Pipeline(gaussians._scene(), targets, like.rules, budget)
 
 
 def as_costs(costs: Tensor | None, count: int) -> Tensor:
@@ -110,7 +123,8 @@ def score_views(
     seen: Hessian,
     *,
     criterion: str | float = "D",
-    regularization: float = DEFAULT_REGULARIZATION,
+    regularization: float | None = None,
+    targets: Cameras | None = None,
     weights: Tensor | None = None,
     costs: Tensor | None = None,
     pixel_weights: Tensor | None = None,
@@ -153,8 +167,11 @@ def score_views(
             max_memory,
         )
         prices = None if costs is None else as_costs(costs, len(candidates))
+        aimed = as_targets(targets, criterion, gaussians, gain.pipeline)
         team.describe(gain.pipeline, criterion, regularization, seen.structure, seen.parameters)
         scorer = Scorer(gain, progress, owns_history=False)
+    gain.study(team, aimed)
+    with team.together():
         mine = team.share(len(candidates))
         scorer.total = len(mine)
         gains = scorer.gains(mine)

@@ -14,10 +14,10 @@ from ._gains import make_gain
 from ._greedy import as_count, greedy
 from ._pipeline import Pipeline
 from .cameras import Cameras
-from .criteria import DEFAULT_REGULARIZATION, FISHERRF, as_power
+from .criteria import FOR_VIEWS_ONLY, as_power
 from .gaussians import Gaussians
 from .hessians import Hessian, Progress, check_progress, hessian, start_hessian
-from .scoring import Scorer, as_costs, start_gain
+from .scoring import Scorer, as_costs, as_targets, start_gain
 from .settings import RenderSettings
 
 
@@ -37,7 +37,8 @@ def select_views(
     *,
     count: int = 1,
     criterion: str | float = "D",
-    regularization: float = DEFAULT_REGULARIZATION,
+    regularization: float | None = None,
+    targets: Cameras | None = None,
     weights: Tensor | None = None,
     costs: Tensor | None = None,
     pixel_weights: Tensor | None = None,
@@ -72,10 +73,12 @@ def select_views(
             max_memory,
         )
         count, prices = as_count(count, len(candidates)), as_costs(costs, len(candidates)).tolist()
+        aimed = as_targets(targets, criterion, gaussians, gain.pipeline)
         scorer = Scorer(gain, progress, owns_history=gain.seen is not seen)
         team.describe(
             gain.pipeline, criterion, regularization, seen.structure, seen.parameters, count, prices
         )
+    gain.study(team, aimed)
     picks: list[int] = []
     gains: list[float] = []
     for pick, value in greedy(scorer, count, prices, team):
@@ -104,7 +107,7 @@ def _likely_cause(pipeline: Pipeline, criterion: str | float) -> str:
             "none of them sees a Gaussian. The cameras and the scene may be in different "
             "coordinate frames, or the poses in another convention"
         )
-    if criterion != FISHERRF and math.isinf(power := as_power(criterion)):
+    if criterion not in FOR_VIEWS_ONLY and math.isinf(power := as_power(criterion)):
         return (
             f"criterion {criterion} follows only the {'largest' if power > 0 else 'smallest'} "
             "variance, which stays as it is unless a view bears on that very parameter. Use D or T"
@@ -147,7 +150,7 @@ def removal_losses(
     cameras: Cameras,
     *,
     criterion: str | float = "D",
-    regularization: float = DEFAULT_REGULARIZATION,
+    regularization: float | None = None,
     weights: Tensor | None = None,
     structure: str = "diagonal",
     parameters: str | Iterable[str] | None = None,
@@ -171,6 +174,7 @@ def removal_losses(
     )
     pipeline.keep_moments(nothing._structure.layout)
     gain = make_gain(criterion, pipeline, nothing, regularization, weights)
+    gain.study(Team(None))
     losses = torch.empty(len(cameras), dtype=torch.float64, device=pipeline.device)
 
     def descend(views: range, others: Hessian) -> None:

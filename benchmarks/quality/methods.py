@@ -90,6 +90,7 @@ def _papers(criterion: str | float, structure: str = "diagonal") -> Criterion:
     return Criterion({"criterion": criterion, "regularization": 1e-6}, structure)
 
 
+BEST = "I"
 BY_POSE = ("uniform", "random", "farthest")
 BY_MODEL: dict[str, Criterion | FisherRF] = {
     "FisherRF": FisherRF(),
@@ -99,4 +100,5 @@ BY_MODEL: dict[str, Criterion | FisherRF] = {
     "D": _papers("D"),
     "D-block2": _papers("D", "block2"),
     "D-block": _papers("D", "block"),
+    "I": Criterion({"criterion": "I"}),
 }

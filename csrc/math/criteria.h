@@ -10,17 +10,37 @@ namespace poptimal {
 template <class F>
 POPTIMAL_INLINE F scalar_change(Change change, F variance, F ratio) {
   if (change == Change::kLogDet) return log_one_plus(ratio);
-  if (change == Change::kTraceFall) return variance * fast_divide(ratio, 1.f + ratio);
-  return ratio;
+  if (change == Change::kLinear) return ratio;
+  return variance * fast_divide(ratio, 1.f + ratio);
 }
+
+// A row of the prior of the diagonal or of block2.
+template <class F>
+struct SmallPrior {
+  const F *variance, *scales;  // the second may be null
+
+  template <class Prior>
+  POPTIMAL_INLINE SmallPrior(Structure structure, Change change, const Selection& selection,
+                             Prior& prior) {
+    const int width = prior_width(structure, change, selection);
+    variance = prior(0, width);
+    scales = change == Change::kScaledFall ? variance + width - selection.size : nullptr;
+  }
+
+  // For a parameter that is joined to no other.
+  POPTIMAL_INLINE F alone(Change change, int place, F entry) const {
+    if (scales) entry = entry * scales[place] * scales[place];
+    return scalar_change(change, variance[place], entry * variance[place]);
+  }
+};
 
 template <class F, class Prior>
 POPTIMAL_INLINE F diagonal_change(const Sighting<F>& s, const Selection& selection, Change change,
                                   Prior& prior) {
-  const F* variance = prior(0, selection.size);
+  const SmallPrior<F> row(Structure::kDiagonal, change, selection, prior);
   F total = 0.f;
   for_each_diagonal(s, selection, [&](int place, F entry) POPTIMAL_LAMBDA {
-    total = total + scalar_change(change, variance[place], entry * variance[place]);
+    total = total + row.alone(change, place, entry);
   });
   return total;
 }
@@ -51,14 +71,14 @@ POPTIMAL_INLINE F block2_change(const Sighting<F>& s, const Selection& selection
                                 Prior& prior) {
   Root<F, Rows> root;
   take_root(s, root);
-  const F* variance = prior(0, prior_width(Structure::kBlock2, change, selection));
+  const SmallPrior<F> row(Structure::kBlock2, change, selection, prior);
   F total = 0.f;
-  const int end = for_each_pair(root, s.b.shading.basis, selection, variance,
+  const int end = for_each_pair(root, s.b.shading.basis, selection, row.variance, row.scales,
                                 [&](const F* a, const F* b, const F* pair) POPTIMAL_LAMBDA {
                                   total = total + pair_change<Rows>(change, a, b, pair);
                                 });
   for_each_colour_diagonal(s, selection, end, [&](int place, F entry) POPTIMAL_LAMBDA {
-    total = total + scalar_change(change, variance[place], entry * variance[place]);
+    total = total + row.alone(change, place, entry);
   });
   return total;
 }

@@ -8,6 +8,9 @@
 //             cosine and sine of the first eigenvector, for each pair that holds geometry
 //   block     the columns of a lower-triangular Q with Q Q^T = Sigma, each from first_factor_row
 //             down; then, for kTraceFall, all of Sigma
+//
+// kScaledFall is for the first two. Its row is that of S H S, followed by the diagonal of S. A
+// block needs no such case, as S can be multiplied into its row.
 #pragma once
 
 #include "math/root.h"
@@ -15,9 +18,10 @@
 namespace poptimal {
 
 enum class Change {
-  kLogDet,     // rise in log det(H + lambda I): D-optimality
-  kTraceFall,  // fall in tr(Sigma): T-optimality
-  kLinear,     // tr(H_view Sigma): FisherRF's score, and A-optimality when Sigma = I
+  kLogDet,      // rise in log det(H + lambda I): D-optimality
+  kTraceFall,   // fall in tr(Sigma): T-optimality
+  kLinear,      // tr(H_view Sigma): FisherRF's score, and A-optimality when Sigma = I
+  kScaledFall,  // kTraceFall in rescaled parameters: I-optimality
 };
 
 // An SH column starts at its coefficient's first channel, so that whole triples are read.
@@ -27,14 +31,15 @@ POPTIMAL_INLINE int first_factor_row(const Selection& selection, int column) {
 
 POPTIMAL_INLINE int prior_width(Structure structure, Change change, const Selection& selection) {
   const int size = selection.size;
-  if (structure == Structure::kDiagonal) return size;
+  const int scales = change == Change::kScaledFall ? size : 0;
+  if (structure == Structure::kDiagonal) return size + scales;
   if (structure == Structure::kBlock2)
-    return 2 * divide_up(size, 2) + 2 * divide_up(selection.geometry, 2);
+    return scales + 2 * divide_up(size, 2) + 2 * divide_up(selection.geometry, 2);
   int width = change == Change::kTraceFall ? size * size : 0;
   for (int j = 0; j < size; ++j) width += size - first_factor_row(selection, j);
   return width;
 }
-constexpr int kMaxPriorRead = kMaxParameters + kGeometry + 2;
+constexpr int kMaxPriorRead = 2 * kMaxParameters + kGeometry + 2;
 
 template <int Rows, class F>
 POPTIMAL_INLINE F dot_rows(const F* a, const F* b) {
@@ -46,20 +51,25 @@ POPTIMAL_INLINE F dot_rows(const F* a, const F* b) {
 
 // For block2. Calls visit(a, b, variances) with the two columns of root Q for each pair that holds
 // geometry, and returns the place where those pairs end. Neighbouring SH parameters are in
-// different channels, so the pairs from there on are diagonal.
+// different channels, so the pairs from there on are diagonal. `scales` may be null.
 template <class F, int Rows, class Visit>
 POPTIMAL_INLINE int for_each_pair(const Root<F, Rows>& root, const F* basis,
-                                  const Selection& selection, const F* prior, Visit visit) {
+                                  const Selection& selection, const F* prior, const F* scales,
+                                  Visit visit) {
   const F* turns = prior + 2 * divide_up(selection.size, 2);
   F first[Rows] = {};
   const auto finish = [&](int pair, const F* second) POPTIMAL_LAMBDA {
     const F *turn = turns + pair, spread_a = square_root(prior[pair]),
             spread_b = square_root(prior[pair + 1]);
-    F a[Rows], b[Rows];
+    F a[Rows], b[Rows], one = 1.f, other = 1.f;
+    if (scales) one = scales[pair];
+    if (scales && pair + 1 < selection.size) other = scales[pair + 1];
+    const F aa = turn[0] * one * spread_a, ab = turn[1] * other * spread_a;
+    const F ba = turn[1] * one * spread_b, bb = turn[0] * other * spread_b;
     POPTIMAL_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      a[r] = (turn[0] * first[r] + turn[1] * second[r]) * spread_a;
-      b[r] = (turn[0] * second[r] - turn[1] * first[r]) * spread_b;
+      a[r] = aa * first[r] + ab * second[r];
+      b[r] = bb * second[r] - ba * first[r];
     }
     visit(a, b, prior + pair);
   };

@@ -93,7 +93,7 @@ POPTIMAL_INLINE Spread<F> find_spread(const Jacobian<F>& b, const Selection& sel
     ++count;
   };
   if (structure == Structure::kBlock2) {
-    end = for_each_pair(root, b.shading.basis, selection, variance,
+    end = for_each_pair(root, b.shading.basis, selection, variance, static_cast<const F*>(nullptr),
                         [&](const F* first, const F* second, const F*) POPTIMAL_LAMBDA {
                           keep(first, 1.f);
                           keep(second, 1.f);

@@ -120,8 +120,8 @@ def _draw(
     """From above."""
     from matplotlib.figure import Figure  # it is slow to import
 
-    def level(places: Tensor) -> Any:
-        return places[:, :2].T.numpy()
+    def level(places: Tensor) -> tuple[Any, Any]:
+        return places[:, 0].numpy(), places[:, 1].numpy()
 
     figure = Figure(figsize=(9, 8), layout="constrained")
     axes, points, eyes = figure.subplots(), recording.points.positions, candidates.centers

@@ -48,6 +48,24 @@ def gains(seen, views, criterion, regularization):
     return torch.stack([gain(seen, view, criterion, regularization) for view in views])
 
 
+def integrated_gains(seen, views, targets, structure, groups=None, regularization=0, weights=1):
+    """Criterion I. The blocks are whole, and `targets` is one for each target view."""
+    mean, size = targets.mean(0).diagonal(dim1=1, dim2=2), targets.shape[-1]
+    chosen = columns(groups, size)
+    counts = torch.tensor([column < 14 or min(chosen) >= 14 for column in chosen])
+    prior = mean[:, chosen] / 2 + regularization
+    scales = prior.rsqrt().where(counts & (prior > 1e-30), 0)
+    worth = mean[:, 11:14].sum(1) ** 0.25 * weights
+
+    def total(blocks):
+        scaled = restrict(blocks, structure, groups) * scales[:, :, None] * scales[:, None]
+        variances = (scaled + torch.eye(len(chosen))).inverse().diagonal(dim1=1, dim2=2)
+        return variances.sum(1) @ worth
+
+    count = (torch.ones(len(mean)) * weights).sum() * len(chosen)
+    return torch.stack([count / 2 * (total(seen) / total(seen + view)).log() for view in views])
+
+
 def greedy(seen, views, count, criterion, regularization):
     picks, picked_gains = [], []
     for _ in range(count):

@@ -1,0 +1,1 @@
+"""A simulator and a benchmark for poptimal_cuda.moving."""
