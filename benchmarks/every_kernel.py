@@ -43,7 +43,7 @@ def main(device: str) -> None:
                 seen = po.hessian(
                     gaussians, cameras[::2], structure=structure, depth_weight=depth_weight
                 )
-                for criterion in ("D", "T"):
+                for criterion in ("D", "T", "I"):
                     gains = po.score_views(gaussians, cameras, seen, criterion=criterion)
                     print(structure, criterion, gains.tolist())
             print("variance", po.render_variance(gaussians, same_size, seen).max().item())

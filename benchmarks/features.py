@@ -42,10 +42,12 @@ def structures(gaussians: po.Gaussians) -> Iterator[Comparison]:
 
     def scoring(name: str) -> Call:
         seen = po.hessian(gaussians, cameras[::4], **STRUCTURES[name])
-        return partial(po.score_views, gaussians, cameras, seen)
+        return partial(po.score_views, gaussians, cameras, seen, criterion="D")
 
     for name in list(STRUCTURES)[1:]:
         yield f"D on {name} / on the diagonal", scoring(name), scoring("diagonal")
+    plain = scoring("diagonal")
+    yield "I / D", partial(plain, criterion="I"), plain
 
 
 def threads(gaussians: po.Gaussians) -> Iterator[Comparison]:

@@ -105,7 +105,7 @@ def methods(device: torch.device) -> Iterator[Case]:
     for name, options in STRUCTURES.items():
         seen = po.hessian(gaussians, cameras[::2], **options)
         calls: dict[str, Call] = {"hessian": partial(po.hessian, gaussians, cameras, **options)}
-        for criterion in ("D", "T", "A", "fisherrf", "E", 0.5):
+        for criterion in ("D", "I", "T", "A", "fisherrf", "E", 0.5):
             calls[str(criterion)] = partial(
                 po.score_views, gaussians, cameras, seen, criterion=criterion
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def parse_criterion(text: str) -> str | float:
-    if text.upper() in ("T", "A", "D", "E"):
+    if text.upper() in ("I", "T", "A", "D", "E"):
         return text.upper()
     try:
         return float(text)

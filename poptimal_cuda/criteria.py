@@ -73,7 +73,7 @@ def uncertainty(
     *,
     criterion: str | float = "D",
     per_gaussian: bool = False,
-    regularization: float = DEFAULT_REGULARIZATION,
+    regularization: float | None = DEFAULT_REGULARIZATION,
     weights: Tensor | None = None,
     max_memory: int | None = None,
 ) -> Tensor:

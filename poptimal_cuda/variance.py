@@ -20,7 +20,7 @@ def render_variance(
     cameras: Cameras,
     seen: Hessian,
     *,
-    regularization: float = DEFAULT_REGULARIZATION,
+    regularization: float | None = DEFAULT_REGULARIZATION,
     settings: RenderSettings | None = None,
     max_memory: int | None = None,
 ) -> Tensor:

@@ -48,7 +48,7 @@ def test_python(tmp_path, monkeypatch, code):
 )
 def test_commands_pick_what_they_are_shown_to(tmp_path, monkeypatch, capsys, data, page):
     monkeypatch.chdir(tmp_path)
-    for path in (*data.glob("splats/*"), data / "captures/chair"):
+    for path in (*data.glob("splats/*"), data / "captures/chair", data / "aria"):
         (tmp_path / path.name).symlink_to(path)
     for words, shown in sessions(page):
         assert main(words) == 0

@@ -38,13 +38,8 @@ def capture(tmp_path, monkeypatch):
 
 
 def perform(experiment, *more):
-    run.main(
-        [
-            experiment,
-            *["--size", "tiny", "--captures", "knot", "--results", "out", "--jobs", "1", "--device", "cpu"],
-            *more,
-        ]
-    )
+    line = f"{experiment} --size tiny --captures knot --results out --jobs 1 --device cpu"
+    run.main([*line.split(), *more])
     with open(f"out/{experiment}.json") as file:
         return json.load(file)["runs"]
 

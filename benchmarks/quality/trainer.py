@@ -156,7 +156,7 @@ def evaluate(gaussians: po.Gaussians, test: Photos, with_lpips: bool = False) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains on all of a capture's pool.")
     parser.add_argument("capture")
-    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--steps", type=int, default=8000)
     parser.add_argument("--gaussians", type=int, default=25_000)
     parser.add_argument("--width", type=int, default=1600, help="wider images are reduced")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")

@@ -35,13 +35,16 @@ struct Touch : Rays {
 struct Carve : Rays {
   Bricks map;
 
-  POPTIMAL_INLINE void operator()(int64_t i) const {
+  POPTIMAL_INLINE void operator()(int64_t i) const { carve(i, map); }
+
+  template <class Finder>
+  POPTIMAL_INLINE void carve(int64_t i, Finder& finder) const {
     if (!can_walk(origin(i), ends + 3 * i)) return;
     Walk<0> walk(origin(i), ends + 3 * i);
-    for (int64_t brick = walk.brick(map); walk.left && brick >= 0;) {
+    for (int64_t brick = walk.brick(finder); walk.left && brick >= 0;) {
       int8_t& cell = map.states[brick + walk.in_brick()];
       if (!(cell & kMissed)) cell |= kMissed;
-      if (walk.advance()) brick = walk.brick(map);
+      if (walk.advance()) brick = walk.brick(finder);
     }
   }
 };

@@ -80,7 +80,10 @@ struct Walk {
     if (x.next <= y.next && x.next <= z.next) return x.cross(time);
     return y.next <= z.next ? y.cross(time) : z.cross(time);
   }
-  POPTIMAL_INLINE int64_t brick(const Bricks& map) const { return map.find(x.at, y.at, z.at); }
+  template <class Map>
+  POPTIMAL_INLINE int64_t brick(Map& map) const {
+    return map.find(x.at, y.at, z.at);
+  }
   POPTIMAL_INLINE int in_brick() const { return (x.at & 7) << 6 | (y.at & 7) << 3 | (z.at & 7); }
 };
 

@@ -14,6 +14,7 @@ POPTIMAL_INLINE Lanes arc(Lanes across, Lanes along) {
 namespace {
 
 using aria::kFeatures;
+constexpr int64_t kRun = 1024;  // items
 
 template <class Task>
 void for_each(const Context& context, int64_t count, Task task) {
@@ -23,11 +24,35 @@ void for_each(const Context& context, int64_t count, Task task) {
 // A thread takes runs of items.
 template <class Items>
 void run(const Context& context, const Items& items) {
-  constexpr int64_t kRun = 1024;
   for_each(context, divide_up(items.count, kRun), [&](int64_t number) {
     const Items own = items;  // so that its stores cannot alias its fields
     const int64_t end = std::min(own.count, (number + 1) * kRun);
     for (int64_t i = number * kRun; i < end; ++i) own(i);
+  });
+}
+
+// Neighbouring rays pass the same bricks, so those that were searched for are remembered.
+struct RecentBricks {
+  const aria::Bricks& map;
+  struct {
+    int x = 1, y = 0, z = 0;  // a brick's first cell, which this is not
+    int64_t place = -1;
+  } slots[512] = {};
+
+  POPTIMAL_INLINE int64_t find(int x, int y, int z) {
+    auto& slot = slots[(x & 56) << 3 | (y & 56) | (z & 56) >> 3];
+    x &= ~7, y &= ~7, z &= ~7;
+    if (slot.x != x || slot.y != y || slot.z != z) slot = {x, y, z, map.find(x, y, z)};
+    return slot.place;
+  }
+};
+
+void run(const Context& context, const aria::Carve& rays) {
+  for_each(context, divide_up(rays.count, kRun), [&](int64_t number) {
+    const aria::Carve own = rays;
+    RecentBricks recent{rays.map};
+    const int64_t end = std::min(own.count, (number + 1) * kRun);
+    for (int64_t i = number * kRun; i < end; ++i) own.carve(i, recent);
   });
 }
 
@@ -144,31 +169,46 @@ int find_members(const aria::Pool& p, int state, int view, int first, int end, i
   return count;
 }
 
-// A task owns a block of one pool's channels.
+// A task owns a block of channels of a few pools, which share each chunk of points in the cache.
 void run(const Context& context, const aria::Pool& p) {
-  constexpr int kBlock = 256;
+  constexpr int kBlock = 256, kMostViews = 8;
   const int blocks = divide_up(p.channels, kBlock);
-  for_each(context, int64_t(p.states) * p.views * blocks, [&](int64_t task) {
-    const int pool = task / blocks, state = pool / p.views, low = task % blocks * kBlock;
-    const int width = std::min(kBlock, p.channels - low);
-    double sums[kBlock] = {}, squares[kBlock] = {};
-    float most[kBlock];
-    int at[kBlock] = {}, ids[kChunk + 1], total = 0;
-    std::fill_n(most, kBlock, -INFINITY);
+  const int64_t spare = int64_t(p.states) * p.views * blocks / (4 * context.threads);
+  const int together = std::clamp<int64_t>(spare, 1, kMostViews),
+            groups = divide_up(p.views, together);
+  for_each(context, int64_t(p.states) * groups * blocks, [&](int64_t task) {
+    const int state = task / blocks / groups, low = task % blocks * kBlock;
+    const int first_view = task / blocks % groups * together;
+    const int views = std::min(together, p.views - first_view),
+              width = std::min(kBlock, p.channels - low);
+    struct {
+      double sums[kBlock], squares[kBlock];
+      float most[kBlock];
+      int at[kBlock], total;
+    } tallies[kMostViews] = {};
+    for (auto& t : tallies) std::fill_n(t.most, kBlock, -INFINITY);
     for (int64_t first = 0; first < p.size; first += kChunk) {
-      const int count = find_members(p, state, pool % p.views, first,
-                                     std::min<int64_t>(first + kChunk, p.size), ids);
-      for (int i = 0; i < count; ++i) {
-        prefetch_row(p.row(state, ids[std::min(i + 8, count - 1)]) + low, 0, width);
-        const float* row = p.row(state, ids[i]) + low;
-        const int point = ids[i];
-        for (int c = 0; c < width; ++c)
-          aria::tally(row[c], point, sums[c], squares[c], most[c], at[c]);
+      for (int view = 0; view < views; ++view) {
+        int ids[kChunk + 1];
+        const int count = find_members(p, state, first_view + view, first,
+                                       std::min<int64_t>(first + kChunk, p.size), ids);
+        auto& t = tallies[view];
+        for (int i = 0; i < count; ++i) {
+          prefetch_row(p.row(state, ids[std::min(i + 8, count - 1)]) + low, 0, width);
+          const float* row = p.row(state, ids[i]) + low;
+          const int point = ids[i];
+          for (int c = 0; c < width; ++c)
+            aria::tally(row[c], point, t.sums[c], t.squares[c], t.most[c], t.at[c]);
+        }
+        t.total += count;
       }
-      total += count;
     }
-    for (int c = 0; c < width; ++c)
-      p.finish(pool, low + c, total, sums[c], squares[c], most[c], at[c]);
+    for (int view = 0; view < views; ++view) {
+      const auto& t = tallies[view];
+      for (int c = 0; c < width; ++c)
+        p.finish(state * p.views + first_view + view, low + c, t.total, t.sums[c], t.squares[c],
+                 t.most[c], t.at[c]);
+    }
   });
 }
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._files import check_outputs
 from ..cameras import Cameras
-from ..criteria import DEFAULT_REGULARIZATION
+from ..criteria import as_regularization
 from ..hessians import Hessian, hessian
 from ..io.saving import opengl_poses, save_cameras
 from ..proposals import propose_views
@@ -60,7 +60,7 @@ class Job:
         )
 
         given = arguments.regularization
-        self.regularization = DEFAULT_REGULARIZATION if given is None else given
+        self.regularization = as_regularization(given, arguments.criterion)
         # The keywords for what makes a Hessian, and for what scores views.
         self.making: dict[str, Any] = {
             "structure": arguments.structure,
@@ -70,7 +70,7 @@ class Job:
         }
         self.scoring: dict[str, Any] = {
             "criterion": arguments.criterion,
-            "regularization": self.regularization,
+            "regularization": given,
             "weights": self.gaussians.in_box(*arguments.box) if arguments.box else None,
             "max_memory": arguments.max_memory,
         }

@@ -15,7 +15,7 @@ from .._parameters import Parameters
 from .._pipeline import Pipeline
 from .._structures import Diagonal, make_structure
 from ..cameras import Cameras
-from ..criteria import FISHERRF, as_power
+from ..criteria import FOR_VIEWS_ONLY, as_power
 from ..gaussians import Gaussians
 from ..hessians import Hessian, Progress, hessian
 from ..scoring import Scorer, score_views
@@ -75,7 +75,7 @@ class HRegSelector(torch.nn.Module):
             raise ValueError(
                 f"structure {structure!r} needs a criterion: FisherRF's own is diagonal"
             )
-        if criterion not in (None, FISHERRF):
+        if criterion not in (None, *FOR_VIEWS_ONLY):
             as_power(criterion or 0)
         self.criterion, self.structure, self.max_memory = criterion, structure, max_memory
 

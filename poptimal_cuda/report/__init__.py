@@ -14,7 +14,7 @@ from torch import Tensor
 from .._colors import RAMP, as_bytes, as_picture, heat, usual_range
 from .._files import replacing
 from ..cameras import Cameras, upright_frame
-from ..criteria import FISHERRF, uncertainty
+from ..criteria import FOR_VIEWS_ONLY, uncertainty
 from ..gaussians import SH_DC, Gaussians
 from ..hessians import Hessian, hessian
 from ..proposals import core_of, up_of
@@ -115,7 +115,7 @@ def _scene(story: Story, scoring: dict[str, Any]) -> dict[str, Any]:
     # A sample in proportion to opacity: the first to ring of exponential clocks.
     waits = torch.empty_like(chances).exponential_(generator=torch.Generator().manual_seed(0))
     rows = (chances / waits).topk(min(_POINTS, len(g))).indices
-    criterion = "T" if scoring["criterion"] == FISHERRF else scoring["criterion"]
+    criterion = "T" if scoring["criterion"] in FOR_VIEWS_ONLY else scoring["criterion"]
     options: dict[str, Any] = scoring | {"criterion": criterion}
     levels = uncertainty(story.history, per_gaussian=True, **options).cpu()[rows]
 
