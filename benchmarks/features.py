@@ -42,7 +42,7 @@ def structures(gaussians: po.Gaussians) -> Iterator[Comparison]:
 
     def scoring(name: str) -> Call:
         seen = po.hessian(gaussians, cameras[::4], **STRUCTURES[name])
-        return partial(po.score_views, gaussians, cameras, seen, criterion="D")
+        return partial(po.score_views, gaussians, cameras, seen)
 
     for name in list(STRUCTURES)[1:]:
         yield f"D on {name} / on the diagonal", scoring(name), scoring("diagonal")
@@ -93,7 +93,7 @@ def greedy(gaussians: po.Gaussians) -> Iterator[Comparison]:
     inputs = (gaussians, cameras, po.hessian(gaussians, cameras[:4]))
     yield (
         "picking 10 of 200 / scoring them once",
-        partial(po.select_views, *inputs, count=10, max_memory=2 * 10**9),
+        partial(po.select_views, *inputs, count=10, criterion="D", max_memory=2 * 10**9),
         partial(po.score_views, *inputs, max_memory=2 * 10**9),
     )
 

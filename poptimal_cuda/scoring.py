@@ -142,8 +142,13 @@ def score_views(
             the depth weight.
         criterion: "T" (p = 1), "A" (-1), "D" (0), "E" (infinity) or any p, for the gain
             (l / 2) log(U_p before / U_p after) over l parameters. For D that is the expected
-            information in nats. "fisherrf" gives tr(H_view Sigma).
-        regularization: lambda in Sigma = (H + lambda I)^-1.
+            information in nats. "I" is T with each parameter weighted by how much it shows in the
+            target views. "fisherrf" gives tr(H_view Sigma).
+        regularization: lambda in Sigma = (H + lambda I)^-1. It is 1e-6 by default, and 0 for I,
+            which has a prior of its own.
+        targets: For I: the views that should render well. By default they are the candidates, so
+            give the same targets to calls whose gains are to be compared. Other criteria's gains
+            never depend on the other candidates, which is why D is the default here.
         weights: [N], a mask or numbers from 0 up: how much each Gaussian counts in U_p. All of
             them still hide one another.
         costs: [C], above 0. The result is then the gain for each unit of cost.

@@ -14,7 +14,7 @@ from ._gains import make_gain
 from ._greedy import as_count, greedy
 from ._pipeline import Pipeline
 from .cameras import Cameras
-from .criteria import FOR_VIEWS_ONLY, as_power
+from .criteria import FOR_VIEWS_ONLY, INTEGRATED, as_power
 from .gaussians import Gaussians
 from .hessians import Hessian, Progress, check_progress, hessian, start_hessian
 from .scoring import Scorer, as_costs, as_targets, start_gain
@@ -36,7 +36,7 @@ def select_views(
     seen: Hessian,
     *,
     count: int = 1,
-    criterion: str | float = "D",
+    criterion: str | float = INTEGRATED,
     regularization: float | None = None,
     targets: Cameras | None = None,
     weights: Tensor | None = None,
@@ -51,7 +51,7 @@ def select_views(
 
     Ties go to the lowest index. With `costs` it picks by gain for each unit of cost, and still
     reports plain gains. A view is rendered only once if `max_memory` has room for its moments. The
-    other arguments are those of `score_views`.
+    other arguments are those of `score_views`, but the criterion is I unless one is given.
 
     Raises:
         ValueError: If no candidate has any gain.
@@ -149,7 +149,7 @@ def removal_losses(
     gaussians: Gaussians,
     cameras: Cameras,
     *,
-    criterion: str | float = "D",
+    criterion: str | float = INTEGRATED,
     regularization: float | None = None,
     weights: Tensor | None = None,
     structure: str = "diagonal",

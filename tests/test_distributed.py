@@ -21,7 +21,13 @@ LOOPBACK = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 def results(group):
     seen = po.hessian(GAUSSIANS, CAMERAS[:3], structure="block2", group=group)
     found = [seen.blocks().sum(0).flatten(), po.score_views(GAUSSIANS, CAMERAS, seen, group=group)]
-    for criterion, cameras in (("D", CAMERAS), ("T", CAMERAS), ("D", CAMERAS[:1])):
+    for criterion, cameras in (
+        ("D", CAMERAS),
+        ("T", CAMERAS),
+        ("I", CAMERAS),
+        ("I", CAMERAS[:1]),
+        ("D", CAMERAS[:1]),
+    ):
         found += po.select_views(
             GAUSSIANS, cameras, seen, count=min(5, len(cameras)), criterion=criterion, group=group
         )

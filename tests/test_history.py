@@ -113,7 +113,7 @@ def test_bad_files_are_refused_by_name(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="without its views"):
         po.History.load(path, GAUSSIANS)
     with monkeypatch.context() as future:
-        future.setattr(_storage, "VERSION", 2)
+        future.setattr(_storage.write, "__defaults__", (_storage.HESSIAN._replace(version=2),))
         seen.save(path)
     faults = {
         "format version 2, and this release reads version 1": path.read_bytes(),

@@ -109,6 +109,13 @@ def test_with_targets_a_gain_does_not_depend_on_the_other_candidates():
             po.score_views(gaussians, cameras, **options | change)
 
 
+def test_it_is_the_default_for_picks_but_not_for_scores():
+    gaussians, cameras = scenes.random_gaussians(0, 50), scenes.sphere(6)
+    inputs = (gaussians, cameras, po.hessian(gaussians, cameras[:1]))
+    assert po.select_views(*inputs).gains[0] == po.score_views(*inputs, criterion="I").max()
+    assert po.score_views(*inputs).equal(po.score_views(*inputs, criterion="D"))
+
+
 def test_cameras_that_see_nothing_have_no_gain(device):
     gaussians = scenes.random_gaussians(0, 20).to(device)
     away = po.Cameras.look_at(torch.tensor([[9.0, 0, 0]]), (20, 0, 0), width=16, height=16)

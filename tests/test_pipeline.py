@@ -137,7 +137,7 @@ def test_the_cpu_gives_the_same_bits_whatever_the_threads_and_the_budget(
 
 
 MEASURE_PEAK = """
-import re
+import re, sys
 import poptimal_cuda as po
 from tests import scenes
 
@@ -146,17 +146,20 @@ def peak():
 
 gaussians, cameras = scenes.random_gaussians(0, 20_000, scales=(0.002, 0.01)), scenes.sphere(1000)
 seen = po.hessian(gaussians, cameras[:1])
-po.score_views(gaussians, cameras[:10], seen, max_memory=5_000_000)
+po.score_views(gaussians, cameras[:10], seen, criterion=sys.argv[1], max_memory=5_000_000)
 before = peak()
-po.select_views(gaussians, cameras, seen, count=2, max_memory=8_000_000)
+po.select_views(gaussians, cameras, seen, count=2, criterion=sys.argv[1], max_memory=8_000_000)
 print(1024 * (peak() - before))
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_memory_does_not_grow_with_the_candidates(request):
+@pytest.mark.parametrize("criterion", ["D", "I"])
+def test_memory_does_not_grow_with_the_candidates(request, monkeypatch, criterion):
+    if criterion == "I":  # its passes leave holes in glibc's heap, which would count as in use
+        monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "65536")
     growth = subprocess.check_output(
-        [sys.executable, "-c", MEASURE_PEAK], cwd=request.config.rootpath
+        [sys.executable, "-c", MEASURE_PEAK, criterion], cwd=request.config.rootpath
     )
     assert int(growth) < 8_000_000
 

@@ -33,7 +33,8 @@ def test_the_partial_chair_gets_the_picks_of_an_independent_implementation(data,
         str(data / "captures/chair/transforms_train.json"),
     ]
     seen = ",".join(map(str, figures["chair_partial"]["trained_on"]))
-    assert main(["select", *files, "--seen", seen, "--background", "black", "--json"]) == 0
+    options = ["--seen", seen, "--background", "black", "--criterion", "D", "--json"]
+    assert main(["select", *files, *options]) == 0
     picks = json.loads(capsys.readouterr().out)["picks"]
     # Plain greedy D-optimality, in float64, on the diagonals of a separate C++ program.
     expected = {45: 120922.3, 50: 79078.5, 34: 52661.0, 47: 45939.8}

@@ -153,7 +153,7 @@ def test_progress_counts_up_to_the_total():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"criterion": "G"}, ValueError, "criterion must be T, A, D, E, fisherrf or a number p"),
+        ({"criterion": "G"}, ValueError, "criterion must be I, T, A, D, E, fisherrf or a number p"),
         ({"criterion": math.nan}, ValueError, "criterion must be .* got nan"),
         ({"criterion": None}, TypeError, "criterion must be a number, got None"),
         ({"regularization": 0}, ValueError, "regularization must be from 1e-15 .* got 0"),

@@ -95,7 +95,7 @@ def test_costs_rank_by_gain_for_each_unit():
     seen, costs = po.hessian(gaussians, cameras[0]), 0.1 + noise(0, 8)
     gains = po.score_views(gaussians, cameras, seen)
     assert_close(po.score_views(gaussians, cameras, seen, costs=costs), gains / costs, rtol=1e-12)
-    best = po.select_views(gaussians, cameras, seen, count=2, costs=costs)
+    best = po.select_views(gaussians, cameras, seen, count=2, criterion="D", costs=costs)
     assert best.indices[0] == (gains / costs).argmax() != gains.argmax()
     assert best.gains[0] == gains[best.indices[0]]
 

@@ -52,7 +52,7 @@ def _add_device(add: Any) -> None:
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
-def _add_common(parser: argparse.ArgumentParser, *, scoring: bool) -> None:
+def _add_common(parser: argparse.ArgumentParser, *, scoring: bool, criterion: str = "D") -> None:
     add = parser.add_argument_group("cameras").add_argument
     add(
         "--resolution",
@@ -98,8 +98,8 @@ def _add_common(parser: argparse.ArgumentParser, *, scoring: bool) -> None:
     add(
         "--criterion",
         type=_words.parse_criterion,
-        default="D",
-        help="T, A, D, E, fisherrf or a number p (default: D)",
+        default=criterion,
+        help="I, T, A, D, E, fisherrf or a number p (default: %(default)s)",
     )
     add(
         "--structure",
@@ -118,7 +118,7 @@ def _add_common(parser: argparse.ArgumentParser, *, scoring: bool) -> None:
             "--regularization",
             type=float,
             metavar="LAMBDA",
-            help="added to the Hessian's diagonal (default: 1e-6)",
+            help="added to the Hessian's diagonal (default: 1e-6, or 0 for I)",
         )
         add(
             "--background",
@@ -186,7 +186,7 @@ def _add_views(parser: argparse.ArgumentParser, name: str) -> None:
         add("--report", type=Path, metavar="FILE.html", help="write a page that shows the picks")
     if name == "keyframes":
         add("--rank", action="store_true", help="instead rank all by what dropping each would lose")
-    _add_common(parser, scoring=True)
+    _add_common(parser, scoring=True, criterion="I" if name in ("select", "keyframes") else "D")
 
 
 def _add_aria(parser: argparse.ArgumentParser) -> None:

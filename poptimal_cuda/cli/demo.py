@@ -49,7 +49,7 @@ def demo(arguments: Namespace) -> int:
     )
 
     picture = Image.new("RGB", (4 * _PANEL, 2 * _PANEL), "white")
-    gains = score_views(gaussians, candidates, history)
+    gains = score_views(gaussians, candidates, history, criterion="I")
     picture.paste(_overview(gaussians, seen, candidates, gains, picks))
     draw = ImageDraw.Draw(picture)
     for place, (image, gain) in enumerate(
@@ -57,7 +57,7 @@ def demo(arguments: Namespace) -> int:
     ):
         left, top = (2 + place % 2) * _PANEL, place // 2 * _PANEL
         picture.paste(image, (left, top))
-        _write(draw, (left + 12, top + 20), f"Pick {place + 1}: gain {gain:,.0f} nats", _PICK)
+        _write(draw, (left + 12, top + 20), f"Pick {place + 1}: gain {gain:,.0f}", _PICK)
     picture.save(arguments.output)
     print(f"Wrote {arguments.output}")
     return 0

@@ -84,7 +84,7 @@ def test_one_argument_moves_to_pop_gs(device):
     gaussians = po.Gaussians.from_inria(inria.Model(GAUSSIANS, 1), background=(1, 1, 1))
     groups = ["means", "log_scales", "logit_opacities", "sh_dc", "sh_rest"]
     seen = po.hessian(gaussians, CAMERAS[:3], structure="block", parameters=groups)
-    expected = po.select_views(gaussians, CAMERAS[3:], seen, count=3).indices + 3
+    expected = po.select_views(gaussians, CAMERAS[3:], seen, count=3, criterion="D").indices + 3
     selector = fisherrf.HRegSelector(inria.arguments(), criterion="D", structure="block")
     assert nbvs(selector, 3, device=device) == expected.tolist()
 
