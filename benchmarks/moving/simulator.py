@@ -28,6 +28,7 @@ ROOMS = {
 MOTIONS = ("bouncing", "curved", "shuttle", "stop-and-go")
 CAMERA_HEIGHT, OBJECT_SIZE, CELL = 0.9, 0.8, 0.1  # metres
 SPEED, TURN = 0.05, math.radians(10)  # of the object, in a step
+_SHADES = 190 + meshes.block([0, 0, 0], [1, 1, 1]).face_normals @ [15, 6, 35]  # by a block's face
 
 
 class Episode(NamedTuple):
@@ -177,10 +178,7 @@ class Simulator:
             in_front = ~mask[wanted] | (room.lengths < depth[wanted])
             at = tuple(axis[in_front] for axis in np.nonzero(wanted))
             mask[at], depth[at] = False, room.lengths[in_front]
-            shade = (
-                150 + room.faces[in_front] * 37 // 74 % 6 * 14 - 35 * (room.meshes[in_front] > 0)
-            )
-            rgb[at] = shade[:, None]
+            rgb[at] = (_SHADES[room.faces] - 50 * (room.meshes > 0))[in_front, None]
         if self._noise:
             depth[wanted] += self._noise * depth[wanted] * self._random.normal(size=wanted.sum())
             mask = self._random.choice([ndimage.binary_dilation, ndimage.binary_erosion])(mask)

@@ -62,6 +62,42 @@ class Stance(NamedTuple):
         return field.path_to(places[best], angles[best]) if steps[best] < np.inf else None
 
 
+class Chase:
+    """Keeps a moving target ahead and at a distance, and goes round what is in the way."""
+
+    def __init__(self) -> None:
+        self._detour: Array | None = None
+
+    def _go_on(self, stance: Stance, is_needed: bool) -> Action | None:
+        if is_needed and self._detour is not None and stance.distance(self._detour[-1]) > 0.3:
+            return stance.follow(self._detour)
+        self._detour = None
+        return None
+
+    def act(self, stance: Stance, target: Array, wanted: float) -> Action:
+        distance = stance.distance(target)
+        if action := self._go_on(stance, distance > 1.3 * wanted):
+            return action
+        if (turn := stance.face(target, 1.2)) is not Action.WAIT:
+            return turn
+        if distance > 1.15 * wanted and stance.can_move(1):
+            return Action.FORWARD
+        if distance < 0.9 * wanted and stance.can_move(-1):
+            return Action.BACKWARD
+        if distance > 1.6 * wanted:
+            self._detour = stance.path_near(target, wanted)
+        return stance.face(target)
+
+    def look_for(self, stance: Stance, target: Array, wanted: float) -> Action | None:
+        """For a target that is out of sight. None once its place is in sight, or out of reach."""
+        if stance.floor.is_clear(stance.place, target[:2]):
+            turn = stance.face(target, 2)
+            return None if turn is Action.WAIT else turn
+        if self._detour is None:
+            self._detour = stance.path_near(target, wanted)
+        return self._go_on(stance, True)
+
+
 class Search:
     """Turns once round, walks to another place, and so on. `lead` is the place to try first."""
 

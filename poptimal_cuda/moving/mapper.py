@@ -19,7 +19,7 @@ from ._frames import Frame
 from ._model import Model
 from ._poses import Array, as_array, as_poses, heading_of, rigid, turned
 from ._registration import Registrar
-from ._steering import Search, Stance
+from ._steering import Chase, Search, Stance
 from .filtering import JUMP, Confidence, PoseFilter
 from .floor import Action, FloorMap
 from .planning import Costs, NoPlan, Plan, ring_views, synchronize
@@ -27,6 +27,7 @@ from .planning import Costs, NoPlan, Plan, ring_views, synchronize
 _LEAST_POINTS = 40  # of a frame, to register it
 _FIRST_POINTS = 200  # to add it to the model
 _SCORING_WIDTH = 40  # pixels
+_PATIENCE = 30  # steps of looking where the object should be, before a search
 _REST = 6  # steps of tracking after planning has failed
 
 
@@ -106,7 +107,7 @@ class ActiveMapper:
         self._sighting: Array | None = None  # [3]: where the object last showed
         self._sighted_at = -math.inf
         self._search: Search | None = None
-        self._detour: Array | None = None
+        self._chase = Chase()
         self._scored: tuple[tuple[int, int], Cameras, Array] | None = None
 
     @property
@@ -165,7 +166,7 @@ class ActiveMapper:
 
     def _act(self, stance: Stance, frame: Frame) -> Action:
         if (action := self._map(stance, frame)) is not None:
-            self.mode, self._search = "mapping", None
+            self.mode, self._search, self._chase = "mapping", None, Chase()
             return action
         if (action := self._track(stance, frame)) is not None:
             self.mode, self._search = "tracking", None
@@ -184,35 +185,18 @@ class ActiveMapper:
         return float(np.linalg.norm((high - low)[:2]) / 2)
 
     def _track(self, stance: Stance, frame: Frame) -> Action | None:
-        """Centres the object and keeps it at half the frame. None once it is lost."""
-        if self._sighted_at < self._time - 3 and self.filter and self.mode != "searching":
-            expected = (self.filter.pose @ self._middle)[:3, 3]
-            if (
-                turn := stance.face(expected, 2)
-            ) is not Action.WAIT and self._time < self._due + 20:
-                return turn
-        if self._sighting is None or self._sighted_at < self._time - 3:
+        """Keeps the object at half the frame. None once it is lost."""
+        wanted = 0.8
+        if self.filter:
+            low, high = self._model.bounds
+            wanted = max(wanted, (high - low).max() * 2 * self._K[1, 1] / len(frame.mask))
+            wanted += self._radius / 2
+        if self._sighting is not None and self._sighted_at >= self._time - 1:
+            return self._chase.act(stance, self._sighting, wanted)
+        unseen = self._time - max(self._sighted_at, self._due)
+        if not self.filter or self.mode == "searching" or unseen > _PATIENCE:
             return None
-        low, high = self._model.bounds if len(self._model) else (np.zeros(3), np.zeros(3))
-        wanted = max((high - low).max() * 2 * self._K[1, 1] / len(frame.mask), 0.8)
-        wanted += self._radius / 2 if len(self._model) else 0
-        distance = stance.distance(self._sighting)
-        if (
-            self._detour is not None
-            and distance > 1.3 * wanted
-            and stance.distance(self._detour[-1]) > 0.3
-        ):
-            return stance.follow(self._detour)
-        self._detour = None
-        if (turn := stance.face(self._sighting, 1.2)) is not Action.WAIT:
-            return turn
-        if distance > 1.15 * wanted and stance.can_move(1):
-            return Action.FORWARD
-        if distance < 0.9 * wanted and stance.can_move(-1):
-            return Action.BACKWARD
-        if distance > 1.6 * wanted:
-            self._detour = stance.path_near(self._sighting, wanted)
-        return stance.face(self._sighting)
+        return self._chase.look_for(stance, (self.filter.pose @ self._middle)[:3, 3], wanted)
 
     def _map(self, stance: Stance, frame: Frame) -> Action | None:
         """None if the robot should track instead."""
