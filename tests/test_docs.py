@@ -40,6 +40,9 @@ def test_python(tmp_path, monkeypatch, code):
     write(tmp_path / "transforms_train.json", transforms(names["cameras"]))
     inria(tmp_path / "output/garden")
     exec(code, names)
+    if "plan" in names:
+        assert names["plan"].gain > 0
+        return
     assert (names["gains"] if "gains" in names else names["best"].gains).min() > 0
 
 

@@ -125,3 +125,20 @@ def test_a_lead_is_paired_by_seed():
     }
     records = [dict(zip(store._KEY, key, strict=True), psnr=value) for key, value in values.items()]
     assert paired.cell(paired.samples(records, "psnr", "x", "y"), ["a"], "+.1f") == "+2.0 ± 1.0"
+
+
+def test_a_colmap_capture_holds_out_every_eighth_view(tmp_path, monkeypatch):
+    model, images = tmp_path / "captures/park/sparse/0", tmp_path / "captures/park/images"
+    model.mkdir(parents=True)
+    images.mkdir()
+    (model / "cameras.txt").write_text("1 PINHOLE 40 20 30 30 20 10\n")
+    rows = [f"{view} 1 0 0 0 {view} 0 4 1 {view}.png\n\n" for view in range(1, 10)]
+    (model / "images.txt").write_text("".join(rows))
+    (model / "points3D.txt").write_text("1 0 1 2 9 9 9 0.5\n2 3 4 5 9 9 9 0.5\n")
+    for view in range(1, 10):
+        Image.new("RGB", (40, 20), (view, 0, 0)).save(images / f"{view}.png")
+    monkeypatch.setenv("POPTIMAL_DATA", str(tmp_path))
+    park = captures.load_capture("park", 20)
+    assert (park.pool.images.shape, park.test.cameras.names) == ((7, 10, 20, 3), ["1", "9"])
+    assert (255 * park.test.images[:, 0, 0, 0]).tolist() == pytest.approx([1, 9])
+    assert park.points.tolist() == [[0, 1, 2], [3, 4, 5]]
