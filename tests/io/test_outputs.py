@@ -238,7 +238,8 @@ def test_cameras_go_in_and_out_in_the_captures_frame(tmp_path, capsys, monkeypat
         answer = json.loads(capsys.readouterr().out)
         return [view["gain"] for view in answer.get("scores") or answer["picks"]]
 
-    first, _ = gains("select", folder, "--generate", 9, "--count", 2, "--output", "picks.json")
+    options = ["--generate", 9, "--count", 2, "--criterion", "D", "--output", "picks.json"]
+    first, _ = gains("select", folder, *options)
     assert_close(
         (po.load_cameras("picks.json").centers - torch.tensor([0.2, 0.1, 0])).norm(dim=1),
         [3, 3],
