@@ -6,6 +6,7 @@ D, T, A, I and FisherRF's score come from the score kernel. Other powers need ei
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -179,17 +180,19 @@ class _IGain(_TraceGain):
                 self.columns, name, self.change, 1.0, values, quats, None, prior, traces
             )
             if name == "block":
-                prior *= scales[:, self._rows_of_factor()]
+                prior *= scales[:, self._rows_of_factor]
             else:
                 prior[:, -size:] = scales
             if rows is not None:  # then those were copies
                 self.prior[chunk], self.traces[chunk] = prior, traces
 
-    def _rows_of_factor(self) -> list[int]:
+    @cached_property
+    def _rows_of_factor(self) -> Tensor:
         """The parameter of each entry in a block's row of the prior: csrc/math/prior.h."""
         size, geometry = self.structure.size, self.structure.parameters.geometry
         firsts = [j if j < geometry else j - (j - geometry) % 3 for j in range(size)]
-        return [row for first in firsts + [0] * size for row in range(first, size)]
+        rows = [row for first in firsts + [0] * size for row in range(first, size)]
+        return torch.tensor(rows, device=self.pipeline.device)
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         share = measured / self._total(self.traces).clamp(min=1e-300)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._files import check_outputs
+from .._text import printable
 from ..cameras import Cameras
 from ..criteria import as_regularization
 from ..hessians import Hessian, hessian
@@ -15,7 +16,7 @@ from ..io.saving import opengl_poses, save_cameras
 from ..proposals import propose_views
 from ._inputs import Inputs, at_resolution
 from ._running import Place, describe_device, progress_bar
-from ._text import printable, view_table
+from ._text import view_table
 
 _GENERATED = 100
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__, _words
-from ._text import printable
+from .._text import printable
 
 _EXAMPLES = {
     "select": [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .._text import printable as printable
+from .._text import printable
 
 
 def view_table(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._files import check_outputs, replacing
+from .._text import printable
 from ..aria import (
     Box,
     Reason,
@@ -25,7 +26,7 @@ from ..cameras import Cameras
 from ..io.cameras import read_listing
 from ..io.saving import save_cameras
 from ._running import choose_device
-from ._text import printable, view_table
+from ._text import view_table
 
 _FOV = 70.0  # degrees, of generated candidates
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 
 from .._files import check_outputs, replacing
+from .._text import printable
 from ..bench import results, scenes, showing
 from ..cameras import Cameras
 from ..gaussians import Gaussians
 from ._inputs import Inputs, at_resolution
 from ._running import choose_device, describe_device
-from ._text import printable
 
 _SIZE = (800, 800)
 

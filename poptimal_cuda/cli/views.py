@@ -4,11 +4,11 @@ import warnings
 from argparse import Namespace
 from pathlib import Path
 
+from .._text import printable
 from ..scoring import score_views
 from ..selection import removal_losses, select_views
 from ._job import Job, View, highest_first
 from ._running import progress_bar, running
-from ._text import printable
 
 _CURVE = 12  # picks in a report's curve, at the least
 
