@@ -21,7 +21,7 @@ from benchmarks.sweep import STRUCTURES
 from poptimal_cuda import fisherrf
 from poptimal_cuda.bench import peers, scenes
 from poptimal_cuda.bench.timing import Call, time_calls
-from poptimal_cuda.cli._running import choose_device, describe_device
+from poptimal_cuda.cli.running import choose_device, describe_device
 
 Comparison = tuple[str, Call, Call]
 
@@ -67,7 +67,7 @@ def threads(gaussians: po.Gaussians) -> Iterator[Comparison]:
 def fused(gaussians: po.Gaussians) -> Iterator[Comparison]:
     cameras = frame(gaussians, 4)
     photos = torch.full((4, 800, 800, 3), 0.5, device=gaussians.device)
-    tensors = [tensor.clone().requires_grad_() for tensor in gaussians._tensors()]
+    tensors = [tensor.clone().requires_grad_() for tensor in gaussians.tensors()]
 
     def apart() -> None:
         color = po.render(po.Gaussians(*tensors), cameras).color

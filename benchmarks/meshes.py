@@ -30,7 +30,7 @@ def block(low: ArrayLike, high: ArrayLike) -> trimesh.Trimesh:
 
 
 def pixel_rays(camera: po.Cameras) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """One camera's centre, and the way through each pixel [H, W, 3] with a camera z of 1."""
+    """One camera's center, and the way through each pixel [H, W, 3] with a camera z of 1."""
     (fx, _, cx), (_, fy, cy), _ = camera.Ks[0].tolist()
     x, y = np.meshgrid(np.arange(camera.width) + 0.5, np.arange(camera.height) + 0.5)
     local = np.stack([(x - cx) / fx, (y - cy) / fy, np.ones_like(x)], axis=-1)

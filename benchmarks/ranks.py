@@ -8,7 +8,7 @@ import torch
 import poptimal_cuda as po
 from benchmarks.features import frame, load_scene
 from poptimal_cuda.bench.timing import time_call
-from poptimal_cuda.cli._running import running
+from poptimal_cuda.cli.running import running
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from poptimal_cuda._files import replacing
+from poptimal_cuda.util.files import replacing
 
 FOLDER = Path(__file__).with_name("results")
 _VERSION = 1

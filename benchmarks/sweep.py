@@ -24,7 +24,7 @@ from poptimal_cuda import fisherrf
 from poptimal_cuda.bench import peers, scenes
 from poptimal_cuda.bench.results import describe_machine
 from poptimal_cuda.bench.timing import OUTSIDE, Call, profile, time_call
-from poptimal_cuda.cli._running import choose_device, describe_device
+from poptimal_cuda.cli.running import choose_device, describe_device
 
 BASE_COLOR = ["means", "log_scales", "quats", "logit_opacities", "sh_dc"]
 STRUCTURES = {
@@ -73,7 +73,7 @@ Case = tuple[str, int, dict[str, Call]]  # a label, its views, and the calls to 
 def features(gaussians: po.Gaussians, cameras: po.Cameras) -> dict[str, Call]:
     history = peers.history_of(cameras)
     seen, loop = po.hessian(gaussians, history), peers.ScoringLoop(gaussians, history[:1], cameras)
-    tensors = [tensor.clone().requires_grad_() for tensor in gaussians._tensors()]
+    tensors = [tensor.clone().requires_grad_() for tensor in gaussians.tensors()]
     photos = gaussians.means.new_full((len(cameras), cameras.height, cameras.width, 3), 0.5)
     count = min(4, len(cameras))
 

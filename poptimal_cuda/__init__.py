@@ -10,60 +10,60 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .cameras import Cameras as Cameras
-    from .criteria import uncertainty as uncertainty
-    from .fitting import GaussNewton as GaussNewton
-    from .fitting import gauss_newton as gauss_newton
-    from .gaussians import Gaussians as Gaussians
-    from .hessians import Hessian as Hessian
-    from .hessians import hessian as hessian
-    from .history import History as History
+    from .criteria.uncertainty import uncertainty as uncertainty
     from .io.cameras import load_cameras as load_cameras
     from .io.outputs import Scene as Scene
     from .io.outputs import load_scene as load_scene
     from .io.ply import save_gaussians as save_gaussians
     from .io.saving import save_cameras as save_cameras
     from .io.splats import load_gaussians as load_gaussians
-    from .proposals import propose_views as propose_views
-    from .rendering import Rendering as Rendering
-    from .rendering import render as render
-    from .scoring import score_views as score_views
-    from .selection import Selection as Selection
-    from .selection import removal_losses as removal_losses
-    from .selection import select_keyframes as select_keyframes
-    from .selection import select_views as select_views
-    from .settings import RenderSettings as RenderSettings
-    from .variance import render_variance as render_variance
+    from .raster.accumulation import hessian as hessian
+    from .raster.fitting import GaussNewton as GaussNewton
+    from .raster.fitting import gauss_newton as gauss_newton
+    from .raster.hessians import Hessian as Hessian
+    from .raster.history import History as History
+    from .raster.rendering import Rendering as Rendering
+    from .raster.rendering import render as render
+    from .scene.cameras import Cameras as Cameras
+    from .scene.gaussians import Gaussians as Gaussians
+    from .scene.settings import RenderSettings as RenderSettings
+    from .views.proposals import propose_views as propose_views
+    from .views.scoring import score_views as score_views
+    from .views.selection import Selection as Selection
+    from .views.selection import removal_losses as removal_losses
+    from .views.selection import select_keyframes as select_keyframes
+    from .views.selection import select_views as select_views
+    from .views.variance import render_variance as render_variance
 
 __version__ = "0.1.0"
 
 # Names load on first use: `poptimal --help` need not wait for torch, and `poptimal doctor` can
 # report on an install that is broken.
 _MODULE_FROM_NAME = {
-    "Cameras": "cameras",
-    "GaussNewton": "fitting",
-    "Gaussians": "gaussians",
-    "Hessian": "hessians",
-    "History": "history",
-    "RenderSettings": "settings",
-    "Rendering": "rendering",
+    "Cameras": "scene.cameras",
+    "GaussNewton": "raster.fitting",
+    "Gaussians": "scene.gaussians",
+    "Hessian": "raster.hessians",
+    "History": "raster.history",
+    "RenderSettings": "scene.settings",
+    "Rendering": "raster.rendering",
     "Scene": "io.outputs",
-    "Selection": "selection",
-    "gauss_newton": "fitting",
-    "hessian": "hessians",
+    "Selection": "views.selection",
+    "gauss_newton": "raster.fitting",
+    "hessian": "raster.accumulation",
     "load_cameras": "io.cameras",
     "load_gaussians": "io.splats",
     "load_scene": "io.outputs",
-    "propose_views": "proposals",
-    "removal_losses": "selection",
-    "render": "rendering",
-    "render_variance": "variance",
+    "propose_views": "views.proposals",
+    "removal_losses": "views.selection",
+    "render": "raster.rendering",
+    "render_variance": "views.variance",
     "save_cameras": "io.saving",
     "save_gaussians": "io.ply",
-    "score_views": "scoring",
-    "select_keyframes": "selection",
-    "select_views": "selection",
-    "uncertainty": "criteria",
+    "score_views": "views.scoring",
+    "select_keyframes": "views.selection",
+    "select_views": "views.selection",
+    "uncertainty": "criteria.uncertainty",
 }
 
 if not TYPE_CHECKING:

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from poptimal_cuda import _backend, _memory, _pipeline
+from poptimal_cuda.engine import backend, memory, pipeline
 
 from . import simt
 
 BACKENDS = [
-    *(pytest.param(name, marks=pytest.mark.cpu) for name in _backend.CPU_BACKENDS),
+    *(pytest.param(name, marks=pytest.mark.cpu) for name in backend.CPU_BACKENDS),
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("emulated-reversed", marks=pytest.mark.emulated),
     pytest.param("cuda", marks=pytest.mark.gpu),
@@ -32,9 +32,9 @@ def poison_new_memory(monkeypatch):
 
     def poison_and_return(buffer):
         buffer.untyped_storage().fill_(0xFF)
-        _memory.return_scratch(buffer)
+        memory.return_scratch(buffer)
 
-    monkeypatch.setattr(_pipeline, "return_scratch", poison_and_return)
+    monkeypatch.setattr(pipeline, "return_scratch", poison_and_return)
 
 
 @pytest.fixture(params=BACKENDS)
@@ -51,7 +51,7 @@ def device(request, monkeypatch):
             torch.are_deterministic_algorithms_enabled,
         )
         monkeypatch.setattr(
-            _backend, "engine_for", lambda device: simt.Engine(reverse, is_ordered())
+            backend, "engine_for", lambda device: simt.Engine(reverse, is_ordered())
         )
     else:
         monkeypatch.setenv("POPTIMAL_CPU", request.param)

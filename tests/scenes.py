@@ -10,7 +10,7 @@ import poptimal_cuda as po
 
 from .reference import renderer
 
-COLOURED = po.RenderSettings(background=(0.9, 0.3, 0.6))
+COLORED = po.RenderSettings(background=(0.9, 0.3, 0.6))
 
 
 def random_gaussians(seed, count, degree=0, scales=(0.05, 0.3), spread=0.7, logits=(-2, 3)):
@@ -49,7 +49,7 @@ def subset(gaussians, rows):
 class Case:
     gaussians: po.Gaussians
     cameras: po.Cameras
-    settings: po.RenderSettings = COLOURED
+    settings: po.RenderSettings = COLORED
 
     def __post_init__(self):
         """Dims a Gaussian slightly while a pair of it is within float32's rounding of a threshold.
@@ -110,8 +110,8 @@ def opaque():
     return Case(gaussians, sphere(5))
 
 
-def off_centre():
-    """Lenses with fx != fy and the centre far out, of mixed sizes that no tile divides."""
+def off_center():
+    """Lenses with fx != fy and the center far out, of mixed sizes that no tile divides."""
     cameras = sphere(2, 37, 18) + sphere(3, 9, 35, fov=20)
     cameras.Ks[:, 0, 2] += torch.tensor([-25, 30, 7, -8, 0])
     cameras.Ks[:, 1, 1] *= 1.4
@@ -119,7 +119,7 @@ def off_centre():
     return Case(random_gaussians(15, 40, 2, spread=1.6, scales=(0.1, 0.5)), cameras)
 
 
-def inside(settings=COLOURED):
+def inside(settings=COLORED):
     """Cameras among the Gaussians: some are behind, and some so far aside that J is clamped."""
     gaussians = random_gaussians(16, 45, 3, spread=1.5, scales=(0.1, 0.6), logits=(-3, 1))
     return Case(gaussians, sphere(5, radius=0.6, fov=100), settings)
@@ -130,7 +130,7 @@ def inria(antialiased=False):
     gaussians.log_scales[:2] = math.log(1e-3)  # under the floor of the antialiasing
     gaussians.logit_opacities[:3] = 9
     gaussians.means[2], gaussians.log_scales[2] = 0.2, math.log(0.6)  # capped at several pixels
-    settings = dataclasses.replace(COLOURED, near=0.2, inria_rules=True, antialiased=antialiased)
+    settings = dataclasses.replace(COLORED, near=0.2, inria_rules=True, antialiased=antialiased)
     cameras = sphere(4, 50, 35, radius=2)
     cameras.Ks[:, 0, 2] += 4
     return Case(gaussians, cameras, settings)
@@ -146,7 +146,7 @@ def antialiased():
 BUILDERS = {
     **{f"degree{degree}": functools.partial(plain, degree) for degree in range(4)},
     **{build.__name__: build for build in (few, sub_pixel, needles, discs, deep_stack, opaque)},
-    **{build.__name__: build for build in (off_centre, inside, inria, antialiased)},
+    **{build.__name__: build for build in (off_center, inside, inria, antialiased)},
     "inria_antialiased": functools.partial(inria, antialiased=True),
 }
 

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from poptimal_cuda import _backend
+from poptimal_cuda.engine import backend
 
-MODULE = _backend._native.__file__
+MODULE = backend._native.__file__
 
 
 @pytest.fixture

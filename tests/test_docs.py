@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import poptimal_cuda as po
-from poptimal_cuda.cli import _options, main
+from poptimal_cuda.cli import main, options
 
 from . import scenes
 from .files import transforms, write
@@ -61,11 +61,11 @@ def test_commands_pick_what_they_are_shown_to(tmp_path, monkeypatch, capsys, dat
 
 
 def test_every_command_shown_has_valid_options():
-    lines = [line for lines in _options._EXAMPLES.values() for line in lines]
+    lines = [line for lines in options._EXAMPLES.values() for line in lines]
     for page in PAGES:
         lines += re.findall(r"^poptimal ([^#\n]*)", "".join(blocks(page, "sh")), re.MULTILINE)
     for line in lines:
-        assert _options.make_parser().parse_args(shlex.split(line)).command == line.split()[0]
+        assert options.make_parser().parse_args(shlex.split(line)).command == line.split()[0]
 
 
 def test_links_lead_somewhere():

@@ -22,8 +22,8 @@ def project(
     return shares, z, (z > near) & (z < far) & (x >= 0) & (x < 1) & (y >= 0) & (y < 1)
 
 
-def towards(points: Tensor, centres: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(centres.to(points)[:, None] - points, dim=-1)
+def towards(points: Tensor, centers: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(centers.to(points)[:, None] - points, dim=-1)
 
 
 def support(

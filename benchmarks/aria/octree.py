@@ -26,7 +26,7 @@ class Octree:
         return self.tree.getLabels(points.cpu().double().numpy())
 
     def query(self, cameras: po.Cameras, reach: float) -> tuple[NDArray[np.bool_], NDArray]:
-        """For each pixel, whether its ray meets an occupied cell, and that cell's centre."""
+        """For each pixel, whether its ray meets an occupied cell, and that cell's center."""
         hits = np.empty((len(cameras), cameras.height * cameras.width), bool)
         ends = np.empty((*hits.shape, 3))
         for view, camera in enumerate(cameras):

@@ -16,7 +16,7 @@ from torch import Tensor
 import poptimal_cuda as po
 from poptimal_cuda import aria
 from poptimal_cuda.bench.timing import Call, peak_memory, time_calls
-from poptimal_cuda.cli._running import choose_device, describe_device
+from poptimal_cuda.cli.running import choose_device, describe_device
 
 from . import dense
 

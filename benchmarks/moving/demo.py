@@ -12,7 +12,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 import poptimal_cuda as po
-from poptimal_cuda._colors import as_picture
+from poptimal_cuda.util.colors import as_picture
 
 from .episodes import Trial
 from .methods import METHODS

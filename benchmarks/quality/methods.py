@@ -78,7 +78,7 @@ class FisherRF:
     def score(self, model: po.Gaussians, seen: po.Cameras, pool: po.Cameras) -> Tensor:
         selector, background = HRegSelector(inria.arguments()), self._background(model)
         with torch.no_grad():
-            scorer = selector._scorer(inria.Model(model), seen, pool, background, max)
+            scorer = selector.scorer(inria.Model(model), seen, pool, background, max)
             return scorer.gains(range(len(pool)))
 
     @staticmethod

@@ -108,14 +108,14 @@ def train(
         view = order.pop()
         model.degree = min(3, step // recipe.sh_every)
         model.adam.param_groups[0]["lr"] = first_rate * 0.02 ** (step / recipe.steps)
-        centres = images.new_zeros(1, pulls.shape[1], 2, requires_grad=True)
-        color = po.render(model.gaussians(), cameras[view], screen_points=centres).color
+        centers = images.new_zeros(1, pulls.shape[1], 2, requires_grad=True)
+        color = po.render(model.gaussians(), cameras[view], screen_points=centers).color
         color, photo = color.permute(0, 3, 1, 2).contiguous(), images[view : view + 1]
         (0.8 * (color - photo).abs().mean() - 0.2 * ssim(color, photo, data_range=1)).backward()
         model.adam.step()
         model.adam.zero_grad()
         if step <= growing:
-            lengths = centres.grad[0].norm(dim=1)
+            lengths = centers.grad[0].norm(dim=1)
             pulls += torch.stack([lengths, lengths > 0])
             # Not at the very end, which would leave the new ones untrained.
             if step % recipe.densify_every == 0 and step + recipe.densify_every // 2 < steps:
@@ -123,7 +123,7 @@ def train(
                 model.densify(pulls[0] / pulls[1].clamp(min=1), round(count), random)
                 pulls = images.new_zeros(2, len(model.tensors[0]))
     trained = model.gaussians()
-    return po.Gaussians(*(tensor.detach() for tensor in trained._tensors()), trained.settings)
+    return po.Gaussians(*(tensor.detach() for tensor in trained.tensors()), trained.settings)
 
 
 def renders(gaussians: po.Gaussians, cameras: po.Cameras) -> Tensor:

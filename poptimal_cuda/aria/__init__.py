@@ -4,18 +4,18 @@
 >>> target_support_features(history, p_surf, candidates).u_info
 """
 
+from ..space.boxes import Box, read_grid, semidense_support, surface_proxy
+from ..space.lenses import Views
+from ..space.raymap import Cells, RayMap, Rays
 from . import mps
 from .bank import FeatureBank
-from .boxes import Box, read_grid, semidense_support, surface_proxy
 from .diagnostics import Diagnostics, branch_overlap, diagnose
 from .directions import ViewHistory, visibility
 from .lifting import lift_features
 from .pooling import Pool, Pooled, pool_features
-from .raymap import Cells, RayMap, Rays
 from .recording import Recording, load_recording
 from .support import Branches, Reason, Support, select_branches, target_support_features
 from .tokens import Tokens, candidate_tokens
-from .views import Views
 
 __all__ = [
     "Box",

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .. import _storage
-from .._checks import as_integer, check_choice
-from .._files import naming
+from ..util import storage
+from ..util.checks import as_integer, check_choice
+from ..util.files import naming
 
-_KIND = _storage.Kind("poptimal-features", 1, "FeatureBank")
+_KIND = storage.Kind("poptimal-features", 1, "FeatureBank")
 _SAVED_CHANNELS = 32
 _BITS = 8
 
@@ -71,9 +71,9 @@ class FeatureBank:
             basis, mean = basis.to(values) / channels**0.5, values.new_zeros(lifted)
         else:
             mean = values.sum(0) / seen.sum().clamp(min=1)
-            centred = (values - mean) * seen
+            centered = (values - mean) * seen
             basis = (
-                torch.linalg.eigh((centred.T @ centred).double())[1].flip(1)[:, :channels].float()
+                torch.linalg.eigh((centered.T @ centered).double())[1].flip(1)[:, :channels].float()
             )
             basis = basis * basis.gather(0, basis.abs().argmax(0, keepdim=True)).sign()
         return dataclasses.replace(
@@ -109,13 +109,13 @@ class FeatureBank:
                 .byte()
             )
         about = {name: value for name, value in named.items() if isinstance(value, str)}
-        _storage.write(path, about, {k: v for k, v in named.items() if k not in about}, _KIND)
+        storage.write(path, about, {k: v for k, v in named.items() if k not in about}, _KIND)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "FeatureBank":
         """Reads one onto the CPU."""
         with naming(Path(path)):
-            about, tensors = _storage.read(Path(path), _KIND)
+            about, tensors = storage.read(Path(path), _KIND)
             for name in ("in_view", "visible"):
                 bits = (tensors[name][..., None] >> torch.arange(_BITS) & 1).flatten(1)
                 tensors[name] = bits[:, : len(tensors["frame_ids"])].T.bool()

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import as_floats, as_integer, as_tensor
-from .._files import replacing
-from .._text import printable
-from ._engine import as_amounts, as_points
+from ..space.kernels import as_amounts, as_points
+from ..util.checks import as_floats, as_integer, as_tensor
+from ..util.files import replacing
+from ..util.text import printable
 from .directions import visibility
 from .support import Support
 
@@ -154,14 +154,14 @@ def _measures(values: Tensor, labels: Tensor, k: int) -> tuple[float, float, flo
     if len(values) < 2:
         return math.nan, math.nan, math.nan
 
-    def centred_ranks(x: Tensor) -> Tensor:
+    def centered_ranks(x: Tensor) -> Tensor:
         ordered = x.sort().values
         ranks = (
             torch.searchsorted(ordered, x) + torch.searchsorted(ordered, x, right=True)
         ).double()
         return ranks - ranks.mean()
 
-    a, b = centred_ranks(values), centred_ranks(labels)
+    a, b = centered_ranks(values), centered_ranks(labels)
     is_best, edge = labels == labels.max(), values.topk(min(k, len(values))).values[-1]
     tied, best = int((values == edge).sum()), int((is_best & (values == edge)).sum())
     room = min(k, len(values)) - int((values > edge).sum())

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import as_floats
-from .._memory import check_fits
-from ._engine import Bricks, Span, as_amounts, as_points, as_span, engine_for, plain
-from .raymap import RayMap, occluders_of
-from .views import as_views
+from ..engine.memory import check_fits
+from ..space.kernels import Bricks, Span, as_amounts, as_points, as_span, engine_for, plain
+from ..space.lenses import as_views
+from ..space.raymap import RayMap, occluders_of
+from ..util.checks import as_floats
 
 
 class ViewHistory:
@@ -53,19 +53,19 @@ class ViewHistory:
     def copy(self) -> "ViewHistory":
         return ViewHistory(self.points, self.counts, self.second_moment, self.first_moment)
 
-    def add(self, centres: Tensor, weights: Tensor | None = None) -> "ViewHistory":
-        """Adds camera centres [..., K, 3] in place, with weights [..., K, V] that default to 1.
+    def add(self, centers: Tensor, weights: Tensor | None = None) -> "ViewHistory":
+        """Adds camera centers [..., K, 3] in place, with weights [..., K, V] that default to 1.
 
-        A centre that is not finite is padding.
+        A center that is not finite is padding.
         """
-        centres = as_points("centres", centres).to(self.points.device)
+        centers = as_points("centers", centers).to(self.points.device)
         *batch, size = self.counts.shape
-        if centres.ndim == 3:
-            as_floats("centres", centres, *batch, "K", 3)
+        if centers.ndim == 3:
+            as_floats("centers", centers, *batch, "K", 3)
         if weights is not None:
-            weights = as_amounts("weights", weights, self.points, *batch, centres.shape[-2], size)
-        for k in range(centres.shape[-2]):
-            offsets = (centres[..., k, None, :] - self.points).float()
+            weights = as_amounts("weights", weights, self.points, *batch, centers.shape[-2], size)
+        for k in range(centers.shape[-2]):
+            offsets = (centers[..., k, None, :] - self.points).float()
             weight = offsets.isfinite().all(-1) * (1.0 if weights is None else weights[..., k, :])
             ways = torch.nn.functional.normalize(offsets.nan_to_num(0, 0, 0), dim=-1, eps=1e-30)
             self.counts += weight
@@ -94,7 +94,7 @@ class ViewHistory:
 
 
 def lenses_for(points: Tensor, cameras: Any) -> Tensor:
-    return as_views(cameras)._lenses(points.device, len(points) if points.ndim == 3 else None)
+    return as_views(cameras).lenses(points.device, len(points) if points.ndim == 3 else None)
 
 
 def cover(points: Tensor, lenses: Tensor, span: Span, occluders: Bricks | None) -> Tensor:

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import as_floats, as_integer, as_number, as_tensor, check_choice
-from ._engine import as_amounts, as_points, engine_for, plain
+from ..space.kernels import as_amounts, as_points, engine_for, plain
+from ..space.lenses import as_views
+from ..util.checks import as_floats, as_integer, as_number, as_tensor, check_choice
 from .bank import FeatureBank
-from .views import as_views
 
 _PAIRS = 1 << 19  # of a frame and a point, at a time
 

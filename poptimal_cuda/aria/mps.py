@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._files import decoding, naming
-from .._rotations import matrices_of
 from ..io.listing import unit_quaternions
+from ..util.files import decoding, naming
+from ..util.rotations import matrices_of
 
 File = str | os.PathLike[str]
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .._checks import as_floats
-from ._engine import Pools, as_points, as_span, engine_for, plain
-from .boxes import Box
+from ..space.boxes import Box
+from ..space.kernels import Pools, as_points, as_span, engine_for, plain
+from ..util.checks import as_floats
 from .directions import lenses_for
 
 
@@ -60,7 +60,7 @@ def pool_features(
 
     def pooled(admitted: Tensor, views: Tensor | None) -> Pool:
         mask = admitted.view(len(values), values.shape[1]).to(torch.int8)
-        parts = _pool(values, Pools(coordinates, views, mask, values.detach(), span))
+        parts = pool(values, Pools(coordinates, views, mask, values.detach(), span))
         parts = tuple(part[:, 0] if views is None else part for part in parts)
         return Pool(*(parts if is_batch else (part[0] for part in parts)))
 
@@ -105,4 +105,4 @@ class _Pool(torch.autograd.Function):
         return gradients, None
 
 
-_pool: Callable[..., tuple[Tensor, ...]] = _Pool.apply
+pool: Callable[..., tuple[Tensor, ...]] = _Pool.apply

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .._checks import as_integer
+from ..space.lenses import Views
+from ..space.raymap import RayMap
+from ..util.checks import as_integer
 from . import mps
 from .lifting import lift_features
-from .raymap import RayMap
-from .views import Views
 
 _POINTS = ("semidense_points", "global_points")
 

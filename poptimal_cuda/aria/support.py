@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._checks import as_integer, as_number, as_tensor, check_type
-from ._engine import as_amounts, as_span, engine_for, plain
+from ..space.kernels import as_amounts, as_span, engine_for, plain
+from ..space.lenses import Views
+from ..space.raymap import RayMap, occluders_of
+from ..util.checks import as_integer, as_number, as_tensor, check_type
 from .directions import ViewHistory, cover, lenses_for
-from .raymap import RayMap, occluders_of
-from .views import Views
 
 _PARTS = 256  # partial sums for each candidate, over all states
 _PART_CELLS = 512

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._checks import check_type
-from .boxes import Box, read_grid
+from ..space.boxes import Box, read_grid
+from ..space.lenses import as_views
+from ..space.raymap import Rays
+from ..util.checks import check_type
 from .pooling import Pooled
-from .raymap import Rays
 from .support import Reason, Support
-from .views import as_views
 
 
 class Tokens(NamedTuple):
@@ -44,7 +44,7 @@ def candidate_tokens(
     Args:
         rays: Those of `RayMap.query`, or their summary.
         grid: A local voxel grid [..., C, D, H, W] that fills `grid_box`, as EVL's does. It is read
-            at each camera and at the target's centre.
+            at each camera and at the target's center.
     """
     check_type("support", support, Support)
     views, target, shape = as_views(cameras), Box.of(box), support.valid.shape

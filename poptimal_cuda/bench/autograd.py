@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..cameras import Cameras
-from ..gaussians import SH_DC, Gaussians
+from ..scene.cameras import Cameras
+from ..scene.gaussians import SH_DC, Gaussians
 
 
 def diagonal(gaussians: Gaussians, camera: Cameras) -> Tensor:
@@ -12,7 +12,7 @@ def diagonal(gaussians: Gaussians, camera: Cameras) -> Tensor:
 
     Each pixel has its own copy of the parameters, so three backward passes give the whole Jacobian.
     """
-    g, (height, width) = gaussians, camera._shared_size("")
+    g, (height, width) = gaussians, camera.shared_size("")
     theta = torch.cat([g.means, g.log_scales, g.quats, g.logit_opacities[:, None], g.sh[:, 0]], 1)
     copies = theta.detach().repeat(width * height, 1, 1).requires_grad_()
     with torch.enable_grad():
@@ -30,17 +30,17 @@ def _render(theta: Tensor, view: Tensor, K: Tensor, width: int, height: int) -> 
     axes = (basis + 2 * (w * turned + torch.linalg.cross(v, turned))) * log_scales.exp()[..., None]
     axes, point = axes @ view[:3, :3].T, means @ view[:3, :3].T + view[:3, 3]
 
-    size, focal, centre = theta.new_tensor([width, height]), K.diagonal()[:2], K[:2, 2]
+    size, focal, center = theta.new_tensor([width, height]), K.diagonal()[:2], K[:2, 2]
     depth = point[..., 2:].clamp(min=0.01)
     tangent = point[..., :2] / depth
-    held = tangent.clamp((-0.15 * size - centre) / focal, (1.15 * size - centre) / focal)
+    held = tangent.clamp((-0.15 * size - center) / focal, (1.15 * size - center) / focal)
     x, y = (
         (axes[..., :2] - held[:, :, None] * axes[..., 2:]) * (focal / depth)[:, :, None]
     ).unbind(3)
     a, b, c = (x * x).sum(2) + 0.3, (x * y).sum(2), (y * y).sum(2) + 0.3
     index = torch.arange(width * height, device=theta.device)
     pixels = torch.stack([index % width, index // width], dim=1)[:, None] + 0.5
-    dx, dy = (pixels - tangent * focal - centre).unbind(2)
+    dx, dy = (pixels - tangent * focal - center).unbind(2)
     falloff = torch.exp(-0.5 * (c * dx**2 - 2 * b * dx * dy + a * dy**2) / (a * c - b * b))
     alpha = (logits[..., 0].sigmoid() * falloff).clamp(max=0.99)
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..cameras import Cameras
-from ..gaussians import Gaussians
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
 
 PIPE = SimpleNamespace(debug=False, compute_cov3D_python=False, convert_SHs_python=False)
 
@@ -41,7 +41,7 @@ class Model:
 
 def camera_of(camera: Cameras, device: torch.device | str = "cpu") -> SimpleNamespace:
     (fx, _, cx), (_, fy, cy), _ = camera.Ks[0].tolist()
-    (w, h), view = camera._sizes()[0].tolist(), camera.viewmats[0].double()
+    (w, h), view = camera.sizes[0].tolist(), camera.viewmats[0].double()
     rows = [
         [2 * fx / w, 0, 2 * cx / w - 1, 0],
         [0, 2 * fy / h, 2 * cy / h - 1, 0],

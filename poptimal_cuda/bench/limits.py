@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import torch
 
-from .._backend import Images
-from .._pipeline import Pipeline
-from ..cameras import Cameras
-from ..gaussians import Gaussians
-from ..settings import resolve_settings
+from ..engine.backend import Images
+from ..engine.pipeline import Pipeline
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.settings import resolve_settings
 from .timing import time_call
 
 # A model of the least that a diagonal can cost. An operation is one add, multiply or fused pair.
@@ -27,10 +27,10 @@ class Work(NamedTuple):
 
     @classmethod
     def of(cls, gaussians: Gaussians, cameras: Cameras) -> "Work":
-        rules = resolve_settings(None, gaussians.settings)._rules()
-        prepared, splats, entries, pairs = gaussians._scene(), 0, 0, 0
+        rules = resolve_settings(None, gaussians.settings).raster()
+        prepared, splats, entries, pairs = gaussians.prepared(), 0, 0, 0
         for camera in cameras:
-            pipeline = Pipeline(prepared, camera, rules, None)
+            pipeline = Pipeline(prepared, camera.packed(prepared.origin), rules, None)
             width, height = pipeline.sizes[0]
             planes = torch.empty(1, height, width, 4, dtype=torch.float32, device=pipeline.device)
             images = Images(planes[..., :3], pairs=planes[..., 3])
@@ -46,7 +46,7 @@ class Work(NamedTuple):
 
     def traffic(self, gaussians: Gaussians) -> int:
         """Bytes, with the model read and the Hessian written once."""
-        model = 4 * sum(tensor.numel() for tensor in gaussians._tensors())
+        model = 4 * sum(tensor.numel() for tensor in gaussians.tensors())
         return 2 * model + _SPLAT_BYTES * self.splats + _ENTRY_BYTES * self.entries
 
 

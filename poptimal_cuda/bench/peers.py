@@ -11,14 +11,14 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from ..cameras import Cameras
 from ..fisherrf import GaussianRasterizer, HRegSelector
 from ..fisherrf.renderer import render_with
-from ..gaussians import Gaussians
-from ..hessians import hessian
-from ..rendering import render
-from ..scoring import score_views
-from ..settings import RenderSettings
+from ..raster.accumulation import hessian
+from ..raster.rendering import render
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.settings import RenderSettings
+from ..views.scoring import score_views
 from . import autograd, inria, scenes
 from .timing import Call
 
@@ -129,8 +129,8 @@ def fisherrf(gaussians: Gaussians, cameras: Cameras) -> Iterator[Race]:
 
 def gsplat(gaussians: Gaussians, cameras: Cameras) -> Iterator[Race]:
     rasterization = _import("gsplat", "rasterization")
-    height, width = cameras._shared_size("for gsplat")
-    tensors = [tensor.detach().float().clone().requires_grad_() for tensor in gaussians._tensors()]
+    height, width = cameras.shared_size("for gsplat")
+    tensors = [tensor.detach().float().clone().requires_grad_() for tensor in gaussians.tensors()]
     means, log_scales, quats, logits, sh = tensors
     viewmats, Ks = cameras.viewmats.to(means), cameras.Ks.to(means)
     settings = RenderSettings.gsplat()

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from .. import __version__
-from ..cameras import Cameras
-from ..gaussians import Gaussians
-from ..hessians import hessian
-from ..rendering import render
-from ..scoring import score_views
+from ..raster.accumulation import hessian
+from ..raster.rendering import render
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..views.scoring import score_views
 from . import peers
 from .limits import Machine, Work
 from .timing import Call, peak_memory, profile, time_calls
@@ -40,8 +40,8 @@ def measure(
 ) -> Record:
     """`making` holds keywords of `hessian`."""
     device, limit = gaussians.device, making.get("max_memory")
-    run = max(1, _RENDER_PIXELS // int(cameras._sizes().prod(1).max()))
-    if len({*map(tuple, cameras._sizes().tolist())}) > 1:
+    run = max(1, _RENDER_PIXELS // int(cameras.sizes.prod(1).max()))
+    if len({*map(tuple, cameras.sizes.tolist())}) > 1:
         run = 1
     groups = [cameras[first : first + run] for first in range(0, len(cameras), run)]
 

@@ -5,9 +5,9 @@ import math
 import torch
 from torch.nn.functional import normalize
 
-from .._memory import check_fits
-from ..cameras import Cameras
-from ..gaussians import Gaussians
+from ..engine.memory import check_fits
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
 
 
 def knot(count: int, sh_degree: int = 0) -> Gaussians:

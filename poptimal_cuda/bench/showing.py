@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .._memory import describe
+from ..engine.memory import describe
 from .results import Record
 from .timing import OUTSIDE
 

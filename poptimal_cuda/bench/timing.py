@@ -10,7 +10,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from .. import _backend
+from ..engine import backend
 
 Call = Callable[[], object]
 
@@ -94,11 +94,11 @@ def profile(call: Call, device: torch.device, repeats: int) -> tuple[Timing, dic
 
 
 def _cpu_shares(call: Call, device: torch.device) -> dict[str, float]:
-    _backend.time_stages(True)
+    backend.time_stages(True)
     try:
-        total = _once(call, device) * _backend.cpu_threads()
+        total = _once(call, device) * backend.cpu_threads()
     finally:
-        spent = _backend.time_stages(False)
+        spent = backend.time_stages(False)
     return {stage: seconds / total for stage, seconds in spent.items()}
 
 
@@ -110,7 +110,7 @@ def stage_of(kernel: str) -> str | None:
 def _gpu_seconds(call: Call, device: torch.device) -> dict[str, float]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as recording:
         _once(call, device)
-    stages = dict.fromkeys(_backend.time_stages(False), 0.0)
+    stages = dict.fromkeys(backend.time_stages(False), 0.0)
     for event in recording.events():
         if event.device_type.name == "CUDA" and (stage := stage_of(event.name)):
             stages[stage] += 1e-6 * event.time_range.elapsed_us()

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from .._text import printable
-from ._options import make_parser
+from ..util.text import printable
+from .options import make_parser
 
 
 def _say(message: object, *_: object, **__: object) -> None:

@@ -9,8 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._files import check_outputs, replacing
-from .._text import printable
 from ..aria import (
     Box,
     Reason,
@@ -22,11 +20,13 @@ from ..aria import (
     surface_proxy,
     target_support_features,
 )
-from ..cameras import Cameras
 from ..io.cameras import read_listing
 from ..io.saving import save_cameras
-from ._running import choose_device
-from ._text import view_table
+from ..scene.cameras import Cameras
+from ..util.files import check_outputs, replacing
+from ..util.text import printable
+from .running import choose_device
+from .tables import view_table
 
 _FOV = 70.0  # degrees, of generated candidates
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from .._files import check_outputs, replacing
-from .._text import printable
 from ..bench import results, scenes, showing
-from ..cameras import Cameras
-from ..gaussians import Gaussians
-from ._inputs import Inputs, at_resolution
-from ._running import choose_device, describe_device
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..util.files import check_outputs, replacing
+from ..util.text import printable
+from .inputs import Inputs, at_resolution
+from .running import choose_device, describe_device
 
 _SIZE = (800, 800)
 
@@ -34,7 +34,7 @@ def bench(arguments: Namespace) -> int:
             print(f"Timing {what} ...", file=sys.stderr)
 
     making = {key: getattr(arguments, key) for key in ("structure", "parameters", "max_memory")}
-    sizes = {f"{width} x {height}" for width, height in cameras._sizes().tolist()}
+    sizes = {f"{width} x {height}" for width, height in cameras.sizes.tolist()}
     job = {
         "scene": printable(name),
         "gaussians": len(gaussians),

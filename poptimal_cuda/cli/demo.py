@@ -6,18 +6,18 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from .._colors import as_picture
-from .._files import check_outputs
 from ..bench.scenes import knot
-from ..cameras import Cameras
-from ..gaussians import Gaussians
-from ..hessians import hessian
-from ..rendering import render
-from ..scoring import score_views
-from ..selection import select_views
-from ..settings import RenderSettings
-from ._running import choose_device, describe_device, progress_bar
-from ._text import view_table
+from ..raster.accumulation import hessian
+from ..raster.rendering import render
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.settings import RenderSettings
+from ..util.colors import as_picture
+from ..util.files import check_outputs
+from ..views.scoring import score_views
+from ..views.selection import select_views
+from .running import choose_device, describe_device, progress_bar
+from .tables import view_table
 
 _COUNT = 4
 _PANEL = 320  # pixels

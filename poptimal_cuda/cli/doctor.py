@@ -32,26 +32,26 @@ def _show(label: str, text: str) -> None:
 def _examine() -> list[str]:
     import torch
 
-    from .. import _backend
-    from ._running import describe_device
+    from ..engine import backend
+    from .running import describe_device
 
     kind = f"CUDA {torch.version.cuda}" if torch.version.cuda else "CPU only"
     _show("torch", f"{torch.__version__}, {kind}")
     _show(
         "CPU kernels",
-        ", ".join(_backend.CPU_BACKENDS) + ("" if _backend.THREADED else ", without threads"),
+        ", ".join(backend.CPU_BACKENDS) + ("" if backend.THREADED else ", without threads"),
     )
-    _show("CUDA kernels", _describe_build(_backend.CUDA_BUILD))
+    _show("CUDA kernels", _describe_build(backend.CUDA_BUILD))
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     problems = []
-    if not _backend.THREADED:
+    if not backend.THREADED:
         problems.append("the compiler had no OpenMP, so one thread runs: install it and rebuild")
     if not gpus and shutil.which("nvidia-smi"):
         problems.append(f"there is an NVIDIA driver but torch sees no GPU: {_HARDWARE_ADVICE}")
-    if gpus and not _backend.CUDA_BUILD:
-        problems.append(f"there is a GPU but the CUDA kernels were not built: {_backend.REBUILD}")
+    if gpus and not backend.CUDA_BUILD:
+        problems.append(f"there is a GPU but the CUDA kernels were not built: {backend.REBUILD}")
 
-    usable = [*(gpus if _backend.CUDA_BUILD else []), torch.device("cpu")]
+    usable = [*(gpus if backend.CUDA_BUILD else []), torch.device("cpu")]
     for device in usable:
         failure = _try_kernels(str(device))
         _show("Self-test", f"{'FAILED' if failure else 'passed'} on {device}")
@@ -59,7 +59,7 @@ def _examine() -> list[str]:
             major, minor = torch.cuda.get_device_capability(device)
             problems.append(
                 f"{device}: {failure}. Rebuild for sm_{major}{minor} on this machine, with an nvcc "
-                f"no newer than the driver's CUDA: {_backend.REBUILD}"
+                f"no newer than the driver's CUDA: {backend.REBUILD}"
             )
         elif failure:
             return [*problems, failure]
@@ -77,9 +77,9 @@ def _describe_build(build: str) -> str:
 def _try_kernels(device: str) -> str | None:
     """Checks the score of a small scene against its stored Hessian. Returns what went wrong."""
     from ..bench.scenes import knot
-    from ..cameras import Cameras
-    from ..hessians import hessian
-    from ..scoring import score_views
+    from ..raster.accumulation import hessian
+    from ..scene.cameras import Cameras
+    from ..views.scoring import score_views
 
     try:
         gaussians, camera = knot(2000).to(device), Cameras.orbit(1, 4, width=64, height=48)

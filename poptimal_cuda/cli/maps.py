@@ -1,6 +1,5 @@
-"""`poptimal uncertainty`: heat maps of views, and a ply coloured by uncertainty."""
+"""`poptimal uncertainty`: heat maps of views, and a ply colored by uncertainty."""
 
-import dataclasses
 import re
 from argparse import Namespace
 from pathlib import Path
@@ -8,16 +7,17 @@ from typing import Any
 
 import torch
 
-from .. import criteria
-from .._colors import as_picture, heat, usual_range
-from .._files import check_outputs
-from ..gaussians import SH_DC
-from ..hessians import Hessian
+from ..criteria.fisherrf_score import FisherRFScore
+from ..criteria.uncertainty import uncertainty as uncertainty_of
 from ..io.ply import save_gaussians
-from ..scoring import score_views
-from ..variance import render_variance
-from ._job import Job, View, highest_first
-from ._running import progress_bar, running
+from ..raster.hessians import Hessian
+from ..scene.gaussians import SH_DC
+from ..util.colors import as_picture, heat, usual_range
+from ..util.files import check_outputs
+from ..views.scoring import score_views
+from ..views.variance import render_variance
+from .job import Job, View, highest_first
+from .running import progress_bar, running
 
 
 def uncertainty(arguments: Namespace) -> int:
@@ -27,7 +27,7 @@ def uncertainty(arguments: Namespace) -> int:
     with running(arguments.device) as place:
         job = Job(arguments, place)
         seen = job.history()
-        levels = criteria.uncertainty(seen, per_gaussian=True, **job.scoring).cpu()
+        levels = uncertainty_of(seen, per_gaussian=True, **job.scoring).cpu()
         views = _most_uncertain(job, seen)[: arguments.count]
     if not place.speaks:
         return 0
@@ -48,7 +48,7 @@ def uncertainty(arguments: Namespace) -> int:
     for row, image in zip(rows, maps, strict=True):
         as_picture(heat(image, map_range)).save(row["file"])
     sh = (heat(levels, ply_range)[:, None] - 0.5) / SH_DC
-    save_gaussians(dataclasses.replace(job.gaussians.to("cpu"), sh=sh), ply)
+    save_gaussians(job.gaussians.to("cpu").replace(sh=sh), ply)
 
     text = job.table("rank", views, "variance") + "\n\nFrom dark blue to yellow, by logarithm:"
     for what, (low, high) in (
@@ -65,11 +65,11 @@ def uncertainty(arguments: Namespace) -> int:
 def _most_uncertain(job: Job, seen: Hessian) -> list[View]:
     """By mean variance. FisherRF's score is the sum of a view's map, and needs no map."""
     options: dict[str, Any] = job.scoring | {
-        "criterion": criteria.FISHERRF,
+        "criterion": FisherRFScore.name,
         "group": job.place.group,
     }
     with progress_bar("scoring", shown=job.place.has_terminal) as progress:
         sums = score_views(job.gaussians, job.candidates, seen, progress=progress, **options).cpu()
     if not sums.any():
         raise ValueError("no camera sees a Gaussian: they may be in different coordinate frames")
-    return highest_first((sums / torch.from_numpy(job.candidates._sizes().prod(1))).tolist())
+    return highest_first((sums / torch.from_numpy(job.candidates.sizes.prod(1))).tolist())

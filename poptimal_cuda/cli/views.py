@@ -4,11 +4,11 @@ import warnings
 from argparse import Namespace
 from pathlib import Path
 
-from .._text import printable
-from ..scoring import score_views
-from ..selection import removal_losses, select_views
-from ._job import Job, View, highest_first
-from ._running import progress_bar, running
+from ..util.text import printable
+from ..views.scoring import score_views
+from ..views.selection import removal_losses, select_views
+from .job import Job, View, highest_first
+from .running import progress_bar, running
 
 _CURVE = 12  # picks in a report's curve, at the least
 
@@ -35,12 +35,14 @@ def select(arguments: Namespace, usual_count: int = 4) -> int:
     if not place.speaks:
         return 0
     if arguments.report:
-        from ..report import Story, write_report  # it brings a template engine
+        from ..report import ReportData, write_report  # it brings a template engine
 
-        story = Story(job.gaussians, job.seen, job.candidates, seen, gains.tolist(), curve, count)
+        data = ReportData(
+            job.gaussians, job.seen, job.candidates, seen, gains.tolist(), curve, count
+        )
         title = f"Next views for {job.inputs.arguments.model.absolute().name}"
         write_report(
-            arguments.report, story, title, job.summary(), job.records(curve, "gain"), job.scoring
+            arguments.report, data, title, job.summary(), job.records(curve, "gain"), job.scoring
         )
     _finish(job, "picks", curve[:count], curve[:count], "gain")
     return 0

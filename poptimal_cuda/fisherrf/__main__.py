@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-from .._words import parse_bytes, parse_criterion
+from ..util.argument_types import parse_bytes, parse_criterion
 from . import HRegSelector, install
 
 

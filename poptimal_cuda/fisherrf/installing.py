@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from typing import Any
 
-from .._checks import check_choice
+from ..util.checks import check_choice
 from .rasterizer import (
     DepthRasterizer,
     GaussianRasterizationSettings,

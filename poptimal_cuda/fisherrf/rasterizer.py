@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .._backend import Images, Pixels, Rules
-from .._checks import as_floats, as_integer, as_number, fields_of
-from .._derivatives import pull_back
-from .._memory import allocate
-from .._pipeline import Pipeline
-from .._scenes import Prepared, prepare_scene
-from ..cameras import from_inria_matrices
-from ..settings import RenderSettings
+from ..engine.backend import Images, Pixels, RasterSettings
+from ..engine.backward import backward_pass
+from ..engine.inputs import PreparedScene, prepare_scene
+from ..engine.memory import allocate
+from ..engine.pipeline import Pipeline
+from ..scene.cameras import from_inria_matrices
+from ..scene.settings import RenderSettings
+from ..util.checks import as_floats, as_integer, as_number, fields_of
 
 _SPLATAM_FAR = 15.0  # its depth where a pixel never becomes half opaque
 
@@ -37,7 +37,7 @@ class GaussianRasterizationSettings(NamedTuple):
     viewmatrix: Tensor
     projmatrix: Tensor
     sh_degree: int
-    campos: Tensor  # not read: the camera's centre comes from viewmatrix
+    campos: Tensor  # not read: the camera's center comes from viewmatrix
     prefiltered: bool
     debug: bool = False
 
@@ -48,12 +48,12 @@ class _Variant(NamedTuple):
     depth_has_gradient: bool
 
 
-def inria_rules(background: Tensor, near: float = 0.2) -> Rules:
+def inria_rules(background: Tensor, near: float = 0.2) -> RasterSettings:
     """Any finite background goes here, as callers paint values other than RGB."""
     red, green, blue = (
         as_number("bg", x, -1e30, 1e30) for x in as_floats("bg", background, 3).tolist()
     )
-    return RenderSettings.inria(near=near)._rules()._replace(background=(red, green, blue))
+    return RenderSettings.inria(near=near).raster()._replace(background=(red, green, blue))
 
 
 class GaussianRasterizer(torch.nn.Module):
@@ -153,7 +153,7 @@ def activated_scene(
     cov3D_precomp: Tensor | None,
     sh_degree: int,
     scale_modifier: float,
-) -> Prepared:
+) -> PreparedScene:
     count = len(means3D := as_floats("means3D", means3D, "N", 3))
     tensors = {"means3D": means3D}
     if cov3D_precomp is None:
@@ -213,7 +213,9 @@ class _Rasterize(torch.autograd.Function):
         )
         camera = from_inria_matrices(matrices, tangents, np.array([[int(width), int(height)]]))
         rules = inria_rules(bg, variant.near)
-        pipeline = Pipeline(scene, camera, rules._replace(inria_lists=True), None)
+        pipeline = Pipeline(
+            scene, camera.packed(scene.origin), rules._replace(inria_lists=True), None
+        )
 
         def image(dtype: torch.dtype, *channels: int) -> Tensor:
             shape = (*channels, int(height), int(width))
@@ -233,7 +235,7 @@ class _Rasterize(torch.autograd.Function):
             )
         )
 
-        pipeline.rules = rules  # the backward pass need not list what no pixel blends
+        pipeline.raster = rules  # the backward pass need not list what no pixel blends
         ctx.pipeline, ctx.variant = pipeline, variant
         ctx.shapes = [None if tensor is None else tensor.shape for tensor in inputs]
         ctx.save_for_backward(means3D, opacities, shs, colors_precomp, rotations)
@@ -252,16 +254,16 @@ class _Rasterize(torch.autograd.Function):
             color=None if color is None else color.permute(1, 2, 0)[None],
             depth=depth[None] if depth is not None and variant.depth_has_gradient else None,
         )
-        (means, scales, rotations, opacities, sh), centres = pull_back(
-            pipeline, upstream, squared=variant.squared, centres=ctx.needs_input_grad[3]
+        (means, scales, rotations, opacities, sh), centers = backward_pass(
+            pipeline, upstream, squared=variant.squared, centers=ctx.needs_input_grad[3]
         )
-        if centres is not None:  # from pixels to normalised device coordinates
-            halves = centres.new_tensor(pipeline.sizes[0]) / 2
-            centres = centres[0] * (halves**2 if variant.squared else halves)
+        if centers is not None:  # from pixels to normalised device coordinates
+            halves = centers.new_tensor(pipeline.sizes[0]) / 2
+            centers = centers[0] * (halves**2 if variant.squared else halves)
         covariances = (
             None if ctx.shapes[7] is None else torch.cat([scales, rotations[:, :3]], dim=1)
         )
-        results = (means, centres, opacities[:, None], sh, sh[:, 0], scales, rotations, covariances)
+        results = (means, centers, opacities[:, None], sh, sh[:, 0], scales, rotations, covariances)
         return None, None, *map(_fit, results, ctx.shapes)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import fields_of
+from ..util.checks import fields_of
 from .rasterizer import GaussianRasterizationSettings, GaussianRasterizer
 
 

@@ -6,21 +6,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._anchors import Anchors
-from .._checks import as_number, check_choice, fields_of
-from .._distributed import Team
-from .._gains import LinearGain
-from .._greedy import as_count, greedy
-from .._parameters import Parameters
-from .._pipeline import Pipeline
-from .._structures import Diagonal, make_structure
-from ..cameras import Cameras
-from ..criteria import FOR_VIEWS_ONLY, as_power
-from ..gaussians import Gaussians
-from ..hessians import Hessian, Progress, hessian
-from ..scoring import Scorer, score_views
-from ..selection import select_views
-from ..settings import RenderSettings
+from ..criteria import make_criterion
+from ..criteria.base import Problem
+from ..criteria.fisherrf_score import FisherRFScore
+from ..engine.information import Information
+from ..engine.parameters import Parameters
+from ..engine.pipeline import Pipeline
+from ..engine.ranks import Ranks
+from ..engine.structures import Diagonal, make_structure
+from ..raster.accumulation import hessian
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..util.checks import as_number, check_choice, fields_of
+from ..util.progress import Progress
+from ..views.greedy import as_count, greedy
+from ..views.scorer import Scorer
+from ..views.scoring import score_views
+from ..views.selection import select_views
 from .rasterizer import activated_scene, inria_rules
 
 _GROUP_FROM_NAME = {
@@ -75,8 +77,8 @@ class HRegSelector(torch.nn.Module):
             raise ValueError(
                 f"structure {structure!r} needs a criterion: FisherRF's own is diagonal"
             )
-        if criterion not in (None, *FOR_VIEWS_ONLY):
-            as_power(criterion or 0)
+        if criterion is not None:
+            make_criterion(criterion)
         self.criterion, self.structure, self.max_memory = criterion, structure, max_memory
 
     def forward(self, x: Tensor) -> Tensor:
@@ -154,12 +156,12 @@ class HRegSelector(torch.nn.Module):
         background: Tensor,
         poll: Progress,
     ) -> list[int]:
-        scorer = self._scorer(model, seen, candidates, background, poll)
+        scorer = self.scorer(model, seen, candidates, background, poll)
         if self.I_test and count == 1:
             return [int(scorer.gains(range(len(candidates))).argmin())]
-        return [pick for pick, _ in greedy(scorer, count, [1.0] * len(candidates), Team(None))]
+        return [pick for pick, _ in greedy(scorer, count, [1.0] * len(candidates), Ranks(None))]
 
-    def _scorer(
+    def scorer(
         self, model: Any, seen: Cameras, candidates: Cameras, background: Tensor, poll: Progress
     ) -> Scorer:
         names = (
@@ -171,15 +173,15 @@ class HRegSelector(torch.nn.Module):
         scene = activated_scene(means, opacities, sh, None, scales, unit_quats, None, degree, 1.0)
         rules = inria_rules(background)
         structure = _SummedDiagonal(Parameters.parse(self.groups, int(degree)))
-        no_anchors = Anchors(torch.empty(0), torch.empty(0))  # it is never saved
-        history = Hessian(
-            structure.zeros(len(means), means.device), structure, RenderSettings.inria(), no_anchors
+        history = Information.zeros(structure, len(means), means.device)
+        past, pipeline = (
+            Pipeline(scene, cameras.packed(scene.origin), rules, self.max_memory)
+            for cameras in (seen, candidates)
         )
-        history._add_views(Pipeline(scene, seen, rules, self.max_memory), range(len(seen)), poll)
-        pipeline = Pipeline(scene, candidates, rules, self.max_memory)
-        return Scorer(
-            _FisherRFGain(pipeline, history, self.reg_lambda, quats), poll, owns_history=True
-        )
+        history.add_views(past, range(len(seen)), poll)
+        criterion = _ActivatedScore(quats, self.groups, self.reg_lambda)
+        criterion.bind(Problem(pipeline, history))
+        return Scorer(criterion, poll, owns_history=True)
 
 
 class _SummedDiagonal(Diagonal):
@@ -190,28 +192,26 @@ class _SummedDiagonal(Diagonal):
         return "summed"
 
 
-class _FisherRFGain(LinearGain):
+class _ActivatedScore(FisherRFScore):
     """The sum of g(K_view) / (g(K_history) + lambda), where g applies the activations' derivatives.
 
     g is linear and symmetric, so that is K_view times a row that depends only on the history.
     """
 
-    def __init__(
-        self, pipeline: Pipeline, seen: Hessian, regularization: float, quats: Tensor
-    ) -> None:
-        super().__init__(pipeline, seen, regularization, None)
+    def __init__(self, quats: Tensor, groups: Sequence[str], reg_lambda: float) -> None:
+        self.reg_lambda = reg_lambda
         self.lengths = quats.float().norm(dim=1, keepdim=True)
         # The quaternion's g has negative entries, and then a score can rise.
-        self.diminishing = "quats" not in seen.parameters
+        self.diminishing = "quats" not in groups
 
-    def _factor(self, rows: Tensor | None) -> None:
+    def _fill_factor(self, rows: Tensor | None) -> None:
         for chunk in self._chunks(rows):
-            information = self._activate(self.seen._values[chunk], chunk) + self.regularization
-            self.prior[chunk] = self._activate(information.reciprocal_(), chunk)
+            information = self._activate(self.history.values[chunk], chunk) + self.reg_lambda
+            self.factor[chunk] = self._activate(information.reciprocal_(), chunk)
 
     def _activate(self, values: Tensor, rows: slice | Tensor) -> Tensor:
         scene, result, start = self.pipeline.scene, values.clone(), 0
-        groups: Sequence[str] = self.seen.parameters
+        groups = self.structure.parameters.groups
         if "means" in groups:
             start += 3
         if "log_scales" in groups:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._checks import as_floats
-from .._files import decoding, naming
-from ..cameras import Cameras
+from ..scene.cameras import Cameras
+from ..util.checks import as_floats
+from ..util.files import decoding, naming
 from . import colmap, poses, transforms
 from .limits import archive_names, check_size
 from .listing import Listing, Pair, as_pair, lens_matrices
@@ -56,10 +56,10 @@ def read_listing(
 
 def relens(cameras: Cameras, size: Pair | None, lens: Sequence[float] | None) -> Cameras:
     if size:
-        cameras = cameras._resized(np.array([as_pair(size)] * len(cameras)).reshape(-1, 2))
+        cameras = cameras.resized(np.array([as_pair(size)] * len(cameras)).reshape(-1, 2))
     if lens:
         Ks = lens_matrices([lens] * len(cameras))
-        cameras = Cameras(cameras.viewmats, Ks, cameras.width, cameras.height, cameras.names)
+        cameras = cameras.replace(Ks=Ks)
     return cameras
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..gaussians import Gaussians
+from ..scene.gaussians import Gaussians
 from .limits import check_gaussians
 
 # Before it, a crafted file can run code even under weights_only (CVE-2026-24747).
@@ -89,7 +89,7 @@ def _from_inria(capture: Any) -> Gaussians:
 def _from_gsplat(path: Path, content: dict[str, Any]) -> Gaussians:
     """A run on several GPUs leaves a share of the Gaussians in each rank's file."""
     if "app_module" in content or "features" in content["splats"]:
-        raise ValueError("its colours come from an appearance network (app_opt), not from SH")
+        raise ValueError("its colors come from an appearance network (app_opt), not from SH")
     shares = [(content if file == path else _unpickle(file))["splats"] for file in ranks_of(path)]
     return Gaussians.from_gsplat(
         {name: torch.cat([_plain(share[name]) for share in shares]) for name in shares[0]}
@@ -105,7 +105,7 @@ def ranks_of(path: Path) -> list[Path]:
 def _from_nerfstudio(state: dict[str, Any]) -> Gaussians:
     found = {m[1]: value for key, value in state.items() if (m := _SPLATFACTO_KEY.fullmatch(key))}
     if "features_dc" not in found:
-        raise ValueError("it is a nerfstudio checkpoint, but not of splatfacto with SH colours")
+        raise ValueError("it is a nerfstudio checkpoint, but not of splatfacto with SH colors")
     names = ("means", "scales", "quats", "opacities", "features_dc", "features_rest")
     splats = {name: _plain(found[name]) for name in names}
     _require_3d(splats["scales"])

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._checks import as_integer
-from .._files import naming
-from .._rotations import matrices_of
+from ..scene.poses import rigid
+from ..util.checks import as_integer
+from ..util.files import naming
+from ..util.rotations import matrices_of
 from .limits import check_cameras
 from .listing import (
     Array,
@@ -23,7 +24,6 @@ from .listing import (
     mention_distortion,
     name_of,
     require_pinhole,
-    rigid,
     unit_quaternions,
 )
 

@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 
-from .._backend import MAX_IMAGE_SIZE
-from .._files import decoding, naming
+from ..engine.backend import MAX_IMAGE_SIZE
+from ..util.files import decoding, naming
 
 
 def open_image(source: Path | BinaryIO, formats: list[str] | None = None) -> Image.Image:

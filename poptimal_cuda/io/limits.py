@@ -5,7 +5,7 @@ from zipfile import ZipFile
 
 import torch
 
-from .._memory import MB, check_fits, describe
+from ..engine.memory import MB, check_fits, describe
 
 MAX_GAUSSIANS = 200_000_000
 MAX_CAMERAS = 1_000_000

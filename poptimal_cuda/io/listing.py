@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .._backend import MAX_IMAGE_SIZE
-from .._checks import as_floats, as_integer
-from ..cameras import Cameras, compact_sizes
+from ..engine.backend import MAX_IMAGE_SIZE
+from ..scene.cameras import Cameras, compact_sizes
+from ..util.checks import as_floats, as_integer
 
 Array = NDArray[Any]
 Pair = tuple[int, int]
@@ -62,12 +62,6 @@ def lens_matrices(lenses: Any) -> torch.Tensor:
     Ks = np.tile(np.eye(3), (len(rows), 1, 1))
     Ks[:, [0, 1, 0, 1], [0, 1, 2, 2]] = rows
     return torch.from_numpy(Ks)
-
-
-def rigid(rotations: Array, translations: Array) -> Array:
-    poses = np.tile(np.eye(4), (len(rotations), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = rotations, translations
-    return poses
 
 
 def unit_quaternions(wxyz: Array) -> Array:

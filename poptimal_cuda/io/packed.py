@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..gaussians import SH_DC, Gaussians
-from ..settings import RenderSettings
+from ..scene.gaussians import SH_DC, Gaussians
+from ..scene.settings import RenderSettings
 from .limits import check_gaussians
 
 Array = NDArray[Any]

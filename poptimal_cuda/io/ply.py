@@ -13,10 +13,10 @@ import torch
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
-from .._checks import check_type
-from .._files import replacing
-from ..gaussians import SH_DC, Gaussians
-from ..settings import RenderSettings
+from ..scene.gaussians import SH_DC, Gaussians
+from ..scene.settings import RenderSettings
+from ..util.checks import check_type
+from ..util.files import replacing
 from .limits import check_gaussians
 from .packed import rest_columns, unpack_ply
 

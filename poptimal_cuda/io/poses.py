@@ -6,26 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import as_floats, as_number, fields_of
-from .._rotations import matrices_of
-from ..cameras import invert_poses
+from ..scene.poses import invert_poses, rigid
+from ..util.checks import as_floats, as_number, fields_of
+from ..util.rotations import matrices_of
 from .limits import check_cameras, read_text
-from .listing import (
-    Listing,
-    Pair,
-    as_pair,
-    image_path,
-    make_cameras,
-    name_of,
-    rigid,
-    unit_quaternions,
-)
+from .listing import Listing, Pair, as_pair, image_path, make_cameras, name_of, unit_quaternions
 
 _TUM_SIZE = (640, 480)
 
 
 def read_inria(path: Path, entries: list[Any]) -> Listing:
-    """Camera-to-world with our axes. Its trainer takes the principal point to be the centre."""
+    """Camera-to-world with our axes. Its trainer takes the principal point to be the center."""
     check_cameras(len(entries))
     poses, lenses, sizes, names = np.tile(np.eye(4), (len(entries), 1, 1)), [], [], []
     for index, entry in enumerate(entries):
@@ -66,9 +57,9 @@ def read_tum(path: Path, size: Pair | None, lens: list[float] | None) -> Listing
             "--intrinsics FX,FY,CX,CY"
         )
     if size is None:
-        centred = (2 * lens[2], 2 * lens[3])
-        is_tums = np.allclose(centred, _TUM_SIZE, rtol=0.1, atol=0)
-        size = _TUM_SIZE if is_tums else as_pair(np.round(centred).tolist())
+        centered = (2 * lens[2], 2 * lens[3])
+        is_tums = np.allclose(centered, _TUM_SIZE, rtol=0.1, atol=0)
+        size = _TUM_SIZE if is_tums else as_pair(np.round(centered).tolist())
     table = np.array(rows).reshape(-1, 7)
     poses = rigid(matrices_of(unit_quaternions(table[:, [6, 3, 4, 5]])), table[:, :3])
     viewmats = invert_poses("pose", poses)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_type
-from .._files import replacing
-from .._rotations import quaternions_of
-from ..cameras import Cameras
+from ..scene.cameras import Cameras
+from ..util.checks import check_type
+from ..util.files import replacing
+from ..util.rotations import quaternions_of
 
 Columns = Mapping[str, Sequence[float]]
 
@@ -58,15 +58,15 @@ def save_cameras(
 
 
 def opengl_poses(cameras: Cameras) -> list[list[list[float]]]:
-    poses = np.linalg.inv(cameras._matrices()[0].astype(float)) * [1, -1, -1, 1]
+    poses = np.linalg.inv(cameras.matrices()[0].astype(float)) * [1, -1, -1, 1]
     poses[:, 3] = [0, 0, 0, 1]
     return poses.tolist()
 
 
 def _lenses(cameras: Cameras) -> list[dict[str, float]]:
-    values = cameras._matrices()[1][:, [0, 1, 0, 1], [0, 1, 2, 2]].tolist()
+    values = cameras.matrices()[1][:, [0, 1, 0, 1], [0, 1, 2, 2]].tolist()
     keys = ("fl_x", "fl_y", "cx", "cy", "w", "h")
-    rows = zip(values, cameras._sizes().tolist(), strict=True)
+    rows = zip(values, cameras.sizes.tolist(), strict=True)
     return [dict(zip(keys, lens + size, strict=True)) for lens, size in rows]
 
 
@@ -88,7 +88,7 @@ def _transforms(
 
 
 def _table(cameras: Cameras, keys: list[str], extras: list[dict[str, float]]) -> list[list[Any]]:
-    poses = np.linalg.inv(cameras._matrices()[0].astype(float))
+    poses = np.linalg.inv(cameras.matrices()[0].astype(float))
     places = np.column_stack([poses[:, :3, 3], quaternions_of(poses[:, :3, :3])]).tolist()
     heading = "x y z qw qx qy qz fx fy cx cy width height"
     rows = zip(cameras.names, extras, places, _lenses(cameras), strict=True)

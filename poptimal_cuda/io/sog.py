@@ -8,7 +8,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from ..gaussians import Gaussians
+from ..scene.gaussians import Gaussians
 from .images import open_image
 from .limits import MAX_SETTINGS, check_expansion, check_gaussians, check_size
 from .packed import Array, assemble, complete_quaternions

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from .._files import decoding, naming
-from ..gaussians import Gaussians
+from ..scene.gaussians import Gaussians
+from ..util.files import decoding, naming
 from . import checkpoints, packed, ply, sog, spz
 from .limits import archive_names
 
@@ -21,7 +21,7 @@ def load_gaussians(path: str | os.PathLike[str]) -> Gaussians:
     with naming(path):
         with decoding():
             gaussians = _read(path, start)
-        gaussians._scene().check()  # so that a bad value is blamed on this file
+        gaussians.prepared().check()  # so that a bad value is blamed on this file
         return gaussians
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
-from ..gaussians import Gaussians
+from ..scene.gaussians import Gaussians
 from .limits import MAX_SETTINGS, check_expansion, check_gaussians
 from .packed import Array, assemble, complete_quaternions, fields
 

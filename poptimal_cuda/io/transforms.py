@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._checks import as_floats, as_number
-from ..cameras import Cameras, compact_sizes
+from ..scene.cameras import Cameras, compact_sizes
+from ..util.checks import as_floats, as_number
 from .images import find_image, image_size
 from .limits import check_cameras
 from .listing import (

@@ -7,11 +7,6 @@ body's frame to the world.
 >>> action = mapper.step(rgb, depth, mask, camera_pose)
 """
 
-from importlib.util import find_spec
-
-if find_spec("scipy") is None:
-    raise ImportError('poptimal_cuda.moving needs scipy: in a clone, pip install ".[moving]"')
-
 from .filtering import Confidence, PoseFilter
 from .floor import Action, FloorMap, Robot
 from .mapper import ActiveMapper, Policy

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import expm
 
-from .._checks import as_integer, as_number, check_type
-from . import _poses
-from ._poses import Array, as_array, as_poses
+from ..util.checks import as_integer, as_number, check_type
+from . import se3
+from .se3 import Array, as_array, as_poses
 
 JUMP = 22.46  # chi-square with 6 degrees of freedom passes this once in a thousand
 
@@ -89,11 +89,11 @@ class PoseFilter:
 
     def predict(self) -> Array:
         """Advances one step, and gives the new pose."""
-        linear, angular = _poses.skew(self.velocity[:3]), _poses.skew(self.velocity[3:])
+        linear, angular = se3.skew(self.velocity[:3]), se3.skew(self.velocity[3:])
         rate = np.eye(12, k=6)  # of the error: -ad(velocity) times itself, plus the velocity's
         rate[:3, :3], rate[:3, 3:6], rate[3:6, 3:6] = -angular, -linear, -angular
         transition = expm(rate)
-        self.pose = self.pose @ _poses.exp(self.velocity)
+        self.pose = self.pose @ se3.exp(self.velocity)
         self.covariance = transition @ self.covariance @ transition.T
         self.covariance[6:, 6:] += np.diag(self._acceleration)
         if self.uncertainty >= self.confidence.max_trace:
@@ -102,14 +102,14 @@ class PoseFilter:
 
     def update(self, pose: Array) -> float:
         """Takes a measured pose, and gives its NIS."""
-        innovation = _poses.log(np.linalg.inv(self.pose) @ as_poses("pose", pose))
+        innovation = se3.log(np.linalg.inv(self.pose) @ as_poses("pose", pose))
         noise, P = np.diag(self._measurement), self.covariance
         self.nis = float(innovation @ np.linalg.solve(P[:6, :6] + noise, innovation))
         if self.nis >= JUMP:  # the motion has changed, so what was known of it is dropped
             P = np.diag([*np.full(6, 1e4), *self._speed])
         gain = np.linalg.solve(P[:6, :6] + noise, P[:6]).T
         correction, kept = gain @ innovation, np.eye(12) - gain @ np.eye(6, 12)
-        self.pose = self.pose @ _poses.exp(correction[:6])
+        self.pose = self.pose @ se3.exp(correction[:6])
         self.velocity = self.velocity + correction[6:]
         self.covariance = kept @ P @ kept.T + gain @ noise @ gain.T
 
@@ -121,7 +121,7 @@ class PoseFilter:
 
     def forecast(self, horizon: int) -> Array:
         """[horizon + 1, 4, 4]: the pose now and after each step. The filter does not change."""
-        step, poses = _poses.exp(self.velocity), [self.pose]
+        step, poses = se3.exp(self.velocity), [self.pose]
         for _ in range(as_integer("horizon", horizon, 0, 100_000)):
             poses.append(poses[-1] @ step)
         return np.stack(poses)

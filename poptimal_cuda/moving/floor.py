@@ -10,8 +10,8 @@ import torch
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
 
-from .._checks import as_number, as_tensor, check_type
-from ._poses import Array, as_array, wrapped
+from ..util.checks import as_number, as_tensor, check_type
+from .se3 import Array, as_array, wrapped
 
 _MAX_CELLS = 1_000_000
 MOVES = np.array([(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)])
@@ -71,12 +71,12 @@ class FloorMap:
         start = [as_number("origin", x, -1e9, 1e9) for x in as_array("origin", origin, 2)]
         # With a border of obstacles, which every place outside falls in.
         self._corner = np.array(start) - self.cell_size
-        self._occupied = np.pad(grid.to("cpu", torch.bool).numpy(), 1, constant_values=True)
-        gaps = ndimage.distance_transform_edt(~self._occupied, self.cell_size)
+        self.occupied = np.pad(grid.to("cpu", torch.bool).numpy(), 1, constant_values=True)
+        gaps = ndimage.distance_transform_edt(~self.occupied, self.cell_size)
         self._clearance = np.maximum(gaps - self.cell_size / 2, 0)
-        self._free = (self._clearance > self.robot.radius) & ~self._occupied
+        self._free = (self._clearance > self.robot.radius) & ~self.occupied
 
-    def _cells(self, places: Array) -> Array:
+    def cells(self, places: Array) -> Array:
         """Flat indices, for places [..., 2]."""
         x, y = (
             np.clip((places[..., axis] - self._corner[axis]) / self.cell_size, 0, size - 1).astype(
@@ -86,17 +86,17 @@ class FloorMap:
         )
         return x * self._free.shape[1] + y
 
-    def _centers(self, cells: Array) -> Array:
+    def centers(self, cells: Array) -> Array:
         index = np.stack(np.divmod(cells, self._free.shape[1]), axis=-1)
         return self._corner + (index + 0.5) * self.cell_size
 
     def clearance(self, places: Array) -> Array:
         """From the cell of each place [..., 2] to the nearest obstacle."""
-        return self._clearance.flat[self._cells(np.asarray(places))]
+        return self._clearance.flat[self.cells(np.asarray(places))]
 
     def is_free(self, places: Array) -> Array:
         """Whether the robot can stand at each place [..., 2]."""
-        return self._free.flat[self._cells(np.asarray(places))]
+        return self._free.flat[self.cells(np.asarray(places))]
 
     def is_clear(self, starts: Array, ends: Array, margin: float = 0.0) -> Array:
         """Whether each line keeps more than `margin` from all obstacles, at every half cell."""
@@ -108,7 +108,7 @@ class FloorMap:
         return np.asarray((self.clearance(along) > margin).all(-1))
 
     @cached_property
-    def _lattice(self) -> tuple[Array, Array, Array]:
+    def lattice(self) -> tuple[Array, Array, Array]:
         """The free cells; and for each (free cell, heading), [3] nodes ahead, left and right, with
         the steps that each takes.
         """
@@ -127,7 +127,7 @@ class FloorMap:
 class Field:
     """The fewest steps from one pose to each cell and heading, turns included.
 
-    `avoid` is a disc, as its centre and radius, that is not entered.
+    `avoid` is a disc, as its center and radius, that is not entered.
     """
 
     def __init__(
@@ -138,8 +138,8 @@ class Field:
         avoid: tuple[Array, float] | None = None,
         limit: float = math.inf,
     ) -> None:
-        self._floor, (self._cells, nodes, steps) = floor, floor._lattice
-        count, centers = len(nodes), floor._centers(self._cells)
+        self._floor, (self._cells, nodes, steps) = floor, floor.lattice
+        count, centers = len(nodes), floor.centers(self._cells)
         self._steps = np.full(count + 1, math.inf)
         gaps = np.linalg.norm(centers - place, axis=1)
         # A robot that has grazed an obstacle starts from the nearest cell that is free.
@@ -161,7 +161,7 @@ class Field:
     def _arrivals(self, places: Array, headings: Array | float) -> tuple[Array, Array]:
         """[..., 8] each: the nodes of a place's cell, and the steps by way of each."""
         floor = self._floor
-        first = 8 * np.searchsorted(self._cells, floor._cells(places))
+        first = 8 * np.searchsorted(self._cells, floor.cells(places))
         nodes = np.where(floor.is_free(places), first, 0)[..., None] + np.arange(8)
         steps = self._steps[np.minimum(nodes, len(self._steps) - 1)]
         steps = steps + floor.robot.turning_steps(np.asarray(headings)[..., None] - HEADINGS)
@@ -172,10 +172,10 @@ class Field:
         return self._arrivals(places, headings)[1].min(-1)
 
     def path_to(self, place: Array, heading: float) -> Array:
-        """[K, 2]: the centres of the cells on the way to a place that can be reached."""
+        """[K, 2]: the centers of the cells on the way to a place that can be reached."""
         nodes, steps = self._arrivals(place, heading)
         node, visited = nodes[steps.argmin()], []
         while node != len(self._steps) - 1:
             visited.append(node // 8)
             node = self._before[node]
-        return self._floor._centers(self._cells[list(dict.fromkeys(reversed(visited)))])
+        return self._floor.centers(self._cells[list(dict.fromkeys(reversed(visited)))])

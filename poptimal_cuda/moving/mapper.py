@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._checks import as_integer, as_number, as_tensor, check_type
-from ..cameras import Cameras, _check_matrices
-from ..criteria import FOR_VIEWS_ONLY, as_power
-from ..gaussians import Gaussians
-from ..hessians import hessian
+from ..criteria import make_criterion
 from ..io.ply import save_gaussians
-from ..scoring import score_views
-from ._frames import Frame
-from ._model import Model
-from ._poses import Array, as_array, as_poses, heading_of, rigid, turned
-from ._registration import Registrar
-from ._steering import Chase, Search, Stance
+from ..raster.accumulation import hessian
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.poses import check_matrices, rigid
+from ..util.checks import as_integer, as_number, as_tensor, check_type
+from ..views.scoring import score_views
 from .filtering import JUMP, Confidence, PoseFilter
 from .floor import Action, FloorMap
+from .frames import Frame
+from .model import Model
 from .planning import Costs, NoPlan, Plan, ring_views, synchronize
+from .registration import Registrar
+from .se3 import Array, as_array, as_poses, heading_of, turned
+from .steering import Chase, Search, Stance
 
 _LEAST_POINTS = 40  # of a frame, to register it
 _FIRST_POINTS = 200  # to add it to the model
@@ -50,8 +51,7 @@ class Policy:
     confidence: Confidence = field(default_factory=Confidence)
 
     def __post_init__(self) -> None:
-        if self.criterion not in FOR_VIEWS_ONLY:
-            as_power(self.criterion)
+        make_criterion(self.criterion)
         as_integer("horizon", self.horizon, 0, 1000)
         check_type("costs", self.costs, Costs)
         check_type("confidence", self.confidence, Confidence)
@@ -71,7 +71,7 @@ class ActiveMapper:
     Args:
         K: [3, 3], of the robot's camera, which is level and looks ahead.
         spacing: Between Gaussians. The default suits objects of 0.5 to 1.5 m.
-        device: Where views are scored and colours refined.
+        device: Where views are scored and colors refined.
         seed: For the search.
 
     Attributes:
@@ -95,7 +95,7 @@ class ActiveMapper:
         check_type("floor", floor, FloorMap)
         check_type("policy", self.policy, Policy)
         self._K = as_array("K", K, 3, 3).copy()
-        _check_matrices("K", self._K[None])
+        check_matrices("K", self._K[None])
         self._model = Model(as_number("spacing", spacing, 1e-4, 1), torch.device(device))
         self._registrar = Registrar(self._model)
         self._random = np.random.default_rng(seed)

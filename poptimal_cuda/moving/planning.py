@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._checks import as_integer, as_number, check_type
-from ..cameras import Cameras
-from ..gaussians import Gaussians
-from ..hessians import Hessian
-from ..scoring import score_views
-from ._poses import Array, as_array, as_poses, heading_of
+from ..raster.hessians import Hessian
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..util.checks import as_integer, as_number, check_type
+from ..views.scoring import score_views
 from .floor import Field, FloorMap
+from .se3 import Array, as_array, as_poses, heading_of
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def synchronize(
     if not worths.any():
         return NoPlan("no view has any gain")
 
-    poses = future[:, None] @ np.linalg.inv(candidates._matrices()[0])  # [T, C, 4, 4]
+    poses = future[:, None] @ np.linalg.inv(candidates.matrices()[0])  # [T, C, 4, 4]
     places, headings, horizon = poses[..., :2, 3], heading_of(poses), len(future) - 1
     avoid = (future[0, :2, 3], radius + floor.robot.radius) if radius else None
     field = Field(floor, camera[:2, 3], float(heading_of(camera)), avoid, limit=horizon + 1)

@@ -11,15 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._colors import RAMP, as_bytes, as_picture, heat, usual_range
-from .._files import replacing
-from ..cameras import Cameras, upright_frame
-from ..criteria import FOR_VIEWS_ONLY, uncertainty
-from ..gaussians import SH_DC, Gaussians
-from ..hessians import Hessian, hessian
-from ..proposals import core_of, up_of
-from ..rendering import render
-from ..variance import render_variance
+from ..criteria import make_criterion
+from ..criteria.uncertainty import uncertainty
+from ..raster.accumulation import hessian
+from ..raster.hessians import Hessian
+from ..raster.rendering import render
+from ..scene.cameras import Cameras
+from ..scene.gaussians import SH_DC, Gaussians
+from ..scene.poses import upright_frame
+from ..util.colors import RAMP, as_bytes, as_picture, heat, usual_range
+from ..util.files import replacing
+from ..views.proposals import core_of, up_of
+from ..views.variance import render_variance
 
 _POINTS = 40_000  # Gaussians in the 3D view
 _CAMERAS = 3_000  # of each kind in the 3D view
@@ -27,7 +30,7 @@ _PICTURES, _PICTURE_SIDE = 24, 480  # pixels
 _WORTHWHILE = 0.25  # of the first pick's gain
 
 
-class Story(NamedTuple):
+class ReportData(NamedTuple):
     gaussians: Gaussians
     seen: Cameras
     candidates: Cameras
@@ -39,15 +42,15 @@ class Story(NamedTuple):
 
 def write_report(
     path: Path,
-    story: Story,
+    data: ReportData,
     title: str,
     summary: list[str],
     records: list[dict[str, Any]],
     scoring: dict[str, Any],
 ) -> None:
     """`records` name the curve's picks, and `scoring` holds keywords of `score_views`."""
-    gains = [gain for _, gain in story.curve]
-    pictures = list(_pictures(story, scoring))
+    gains = [gain for _, gain in data.curve]
+    pictures = list(_pictures(data, scoring))
     limits = usual_range(torch.cat([variance.flatten() for _, variance in pictures]))
     picks = [
         record | {"color": _as_url(color), "variance": _as_url(heat(variance, limits))}
@@ -61,29 +64,29 @@ def write_report(
         summary=summary,
         picks=picks,
         records=records,
-        count=story.taken,
+        count=data.taken,
         first_small=next(
             (i for i, gain in enumerate(gains) if gain < _WORTHWHILE * gains[0]), None
         ),
         worthwhile=_WORTHWHILE,
         variance_range=limits,
-        gain_range=(min(story.gains), max(story.gains)),
+        gain_range=(min(data.gains), max(data.gains)),
         ramp=", ".join(f"rgb({r}, {g}, {b})" for r, g, b in RAMP),
-        scene=_scene(story, scoring),
+        scene=_scene(data, scoring),
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _pictures(story: Story, scoring: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:
+def _pictures(data: ReportData, scoring: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:
     """Each pick's image, and its variance given the seen views and the picks before it."""
-    gaussians, history = story.gaussians, story.history
+    gaussians, history = data.gaussians, data.history
     kind = ("structure", "parameters", "settings", "depth_weight")
     making = {name: getattr(history, name) for name in kind}
     memory = {"max_memory": scoring["max_memory"]}
-    for place, _ in story.curve[: min(story.taken, _PICTURES)]:
-        camera = story.candidates[place]
-        small = camera.scaled(min(1, _PICTURE_SIDE / camera._sizes().max()))
+    for place, _ in data.curve[: min(data.taken, _PICTURES)]:
+        camera = data.candidates[place]
+        small = camera.scaled(min(1, _PICTURE_SIDE / camera.sizes.max()))
         color = render(gaussians, small, settings=history.settings, **memory).color[0]
         variance = render_variance(
             gaussians, small, history, regularization=scoring["regularization"], **memory
@@ -101,11 +104,11 @@ def _encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _scene(story: Story, scoring: dict[str, Any]) -> dict[str, Any]:
+def _scene(data: ReportData, scoring: dict[str, Any]) -> dict[str, Any]:
     """What viewer.js draws: z is up, and most cameras are within 1 of the origin."""
-    g, every = story.gaussians, story.seen + story.candidates
+    g, every = data.gaussians, data.seen + data.candidates
     center, _ = core_of(g)
-    frame = upright_frame(up_of(story.seen or story.candidates))
+    frame = upright_frame(up_of(data.seen or data.candidates))
     radius = max(float((every.centers - center).norm(dim=1).quantile(0.9)), 1e-9)
 
     def placed(points: Tensor) -> Tensor:
@@ -115,13 +118,13 @@ def _scene(story: Story, scoring: dict[str, Any]) -> dict[str, Any]:
     # A sample in proportion to opacity: the first to ring of exponential clocks.
     waits = torch.empty_like(chances).exponential_(generator=torch.Generator().manual_seed(0))
     rows = (chances / waits).topk(min(_POINTS, len(g))).indices
-    criterion = "T" if scoring["criterion"] in FOR_VIEWS_ONLY else scoring["criterion"]
+    criterion = "T" if make_criterion(scoring["criterion"]).power is None else scoring["criterion"]
     options: dict[str, Any] = scoring | {"criterion": criterion}
-    levels = uncertainty(story.history, per_gaussian=True, **options).cpu()[rows]
+    levels = uncertainty(data.history, per_gaussian=True, **options).cpu()[rows]
 
     def frusta(cameras: Cameras, places: Sequence[int]) -> list[dict[str, Any]]:
         chosen = Cameras.join([cameras[list(places)]])
-        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * chosen._sizes()[:, None]
+        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * chosen.sizes[:, None]
         rays = torch.from_numpy(np.insert(corners, 2, 1, axis=2)).double() @ chosen.Ks.inverse().mT
         rays = torch.nn.functional.normalize(rays, dim=2) @ chosen.viewmats[:, :3, :3] @ frame.T
         return [
@@ -134,15 +137,15 @@ def _scene(story: Story, scoring: dict[str, Any]) -> dict[str, Any]:
             )
         ]
 
-    picked = {place: rank for rank, (place, _) in enumerate(story.curve[: story.taken], start=1)}
-    shown = sorted({*range(0, len(story.gains), len(story.gains) // _CAMERAS + 1), *picked})
-    candidates = frusta(story.candidates, shown)
+    picked = {place: rank for rank, (place, _) in enumerate(data.curve[: data.taken], start=1)}
+    shown = sorted({*range(0, len(data.gains), len(data.gains) // _CAMERAS + 1), *picked})
+    candidates = frusta(data.candidates, shown)
     for camera, place in zip(candidates, shown, strict=True):
-        camera |= {"gain": story.gains[place], "pick": picked.get(place, 0)}
+        camera |= {"gain": data.gains[place], "pick": picked.get(place, 0)}
     return {
         "points": _encoded(placed(g.means[rows]).numpy().astype("<f4").tobytes()),
         "colors": _encoded(as_bytes(g.sh[rows, 0] * SH_DC + 0.5).numpy().tobytes()),
         "uncertainty": _encoded(as_bytes(heat(levels, usual_range(levels))).numpy().tobytes()),
-        "seen": frusta(story.seen, range(0, len(story.seen), len(story.seen) // _CAMERAS + 1)),
+        "seen": frusta(data.seen, range(0, len(data.seen), len(data.seen) // _CAMERAS + 1)),
         "candidates": candidates,
     }

@@ -54,7 +54,7 @@ def test_fisheye624_is_projectaria_tools(device, dtype):
 
 def test_a_fisheyes_rays_project_back_to_their_pixels(device):
     views = aria.Views.from_efm3d(fisheye(), cameras(0, 1).viewmats)
-    ways = views._ways(16, 16, device).view(-1, 3)
+    ways = views.directions(16, 16, device).view(-1, 3)
     grid = (torch.cartesian_prod(*[torch.arange(16.0)] * 2).flip(1) + 0.5) * 88
     within = ways.isfinite().all(1)
     assert 180 < within.sum() < 220  # the circle's share
@@ -75,13 +75,13 @@ def test_efm3d_and_pytorch3d_pinholes_are_ours():
     rigs = pose_of(ours.viewmats.inverse() @ mount)
     flipped = torch.tensor([-1.0, -1, 1])[:, None] * ours.viewmats[:, :3]
 
-    def pytorch3d(focal, centre, in_ndc):
+    def pytorch3d(focal, center, in_ndc):
         return aria.Views.from_pytorch3d(
             SimpleNamespace(
                 R=flipped[..., :3].mT,
                 T=flipped[..., 3],
                 focal_length=torch.tensor([focal]),
-                principal_point=torch.tensor([centre]),
+                principal_point=torch.tensor([center]),
                 image_size=torch.tensor([[30, 40]]),
                 in_ndc=lambda: in_ndc,
             )

@@ -131,7 +131,7 @@ def test_a_token_names_its_channels_and_is_finite_for_a_lost_pose():
     features = uniform(2, 200, 2).requires_grad_()
     support = aria.target_support_features(aria.ViewHistory(points), torch.ones(200), lost)
     pooled, rays = aria.pool_features(points, features, lost, BOX), wall_map("cpu").query(lost)
-    ramp = (torch.arange(8) - 3.5).expand(1, 8, 8, 8)  # the x of each voxel's centre
+    ramp = (torch.arange(8) - 3.5).expand(1, 8, 8, 8)  # the x of each voxel's center
     tokens = aria.candidate_tokens(
         lost, BOX, support, pooled=pooled, rays=rays, grid=ramp, grid_box=[[-4] * 3, [4] * 3]
     )

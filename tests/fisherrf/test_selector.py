@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda import _backend, fisherrf
+from poptimal_cuda import fisherrf
+from poptimal_cuda.engine import backend
 
 from .. import scenes
 from ..compare import assert_close
@@ -44,7 +45,7 @@ def test_picks_are_fisherrfs_own(device, data, name, key, value):
     if "playbot" in name:
         return  # its scores still have FisherRF's fault in the stride of SH
     seen, candidates = map(po.Cameras.from_inria_cameras, (cameras[:first], cameras[first:]))
-    scorer = selector._scorer(model, seen, candidates, file["background"], None)
+    scorer = selector.scorer(model, seen, candidates, file["background"], None)
     assert_close(scorer.gains(range(len(candidates))), file[f"scores_{key}"][0], rtol=1e-3)
 
 
@@ -103,7 +104,7 @@ def test_only_a_call_to_exit_is_a_runtime_error(monkeypatch, criterion):
     def fail(device):
         raise torch.cuda.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(_backend, "engine_for", fail)
+    monkeypatch.setattr(backend, "engine_for", fail)
     with pytest.raises(fisherrf.SelectorError, match="out of memory") as caught:
         nbvs(selector, 2)
     assert not isinstance(caught.value, RuntimeError)

@@ -43,7 +43,7 @@ def splat(g):
 
 
 def compressed_ply(g):
-    """Means within 1, log-scales from -4 to 0 and colours from -1 to 2, in each chunk."""
+    """Means within 1, log-scales from -4 to 0 and colors from -1 to 2, in each chunk."""
     names = [
         f"{end}_{n}"
         for group in ("x y z", "scale_x scale_y scale_z", "r g b")
@@ -174,14 +174,14 @@ def inria_capture(g, degree=None):
 
 def gsplat_checkpoint(g, **more):
     names = ("means", "scales", "quats", "opacities", "sh0", "shN")
-    tensors = (*g._tensors()[:4], g.sh[:, :1], g.sh[:, 1:])
+    tensors = (*g.tensors()[:4], g.sh[:, :1], g.sh[:, 1:])
     return saved({"step": 6999, "splats": dict(zip(names, tensors, strict=True)), **more})
 
 
 def nerfstudio_checkpoint(g):
     dc = g.sh[:, 0] if g.sh_degree else (DC * g.sh[:, 0] + 0.5).logit()
     names = ("means", "scales", "quats", "opacities", "features_dc", "features_rest")
-    tensors = (*g._tensors()[:3], g.logit_opacities[:, None], dc, g.sh[:, 1:])
+    tensors = (*g.tensors()[:3], g.logit_opacities[:, None], dc, g.sh[:, 1:])
     state = {f"_model.gauss_params.{n}": tensor for n, tensor in zip(names, tensors, strict=True)}
     return saved(
         {"step": 9, "pipeline": state, "schedulers": {"means": {"_last_lr": [np.float64(1)]}}}

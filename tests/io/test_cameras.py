@@ -47,7 +47,7 @@ def load(tmp_path):
 def assert_same(loaded, cameras=CAMERAS):
     assert_close(loaded.viewmats, cameras.viewmats, atol=1e-9)
     assert_close(loaded.Ks, cameras.Ks, atol=1e-9)
-    assert loaded._sizes().tolist() == cameras._sizes().tolist()
+    assert loaded.sizes.tolist() == cameras.sizes.tolist()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -198,7 +198,7 @@ def test_every_real_file_loads(data):
         )
         rotations = cameras.viewmats[:, :3, :3]
         assert_close(rotations @ rotations.mT, torch.eye(3).expand_as(rotations), atol=1e-5)
-        counts[path.name.split("_")[0]] = len(cameras), cameras._sizes()[0].tolist()
+        counts[path.name.split("_")[0]] = len(cameras), cameras.sizes[0].tolist()
     assert all(
         counts[key] == value
         for key, value in {"colmap": (23, [3031, 2006]), "tum": (32, [640, 480])}.items()

@@ -21,7 +21,7 @@ def load(tmp_path):
 
 
 def assert_same(loaded, gaussians):
-    for mine, theirs in zip(loaded._tensors(), gaussians._tensors(), strict=True):
+    for mine, theirs in zip(loaded.tensors(), gaussians.tensors(), strict=True):
         assert_close(mine, theirs)
 
 
@@ -58,13 +58,13 @@ def test_variants_read_as_the_clean_file(load, name):
 
 
 def test_a_saved_scene_reads_back(tmp_path):
-    scene = po.Gaussians(*GAUSSIANS._tensors(), po.RenderSettings(antialiased=True))
+    scene = po.Gaussians(*GAUSSIANS.tensors(), po.RenderSettings(antialiased=True))
     po.save_gaussians(scene, tmp_path / "out.ply")
     assert_same(po.load_gaussians(tmp_path / "out.ply"), GAUSSIANS)
     assert po.load_gaussians(tmp_path / "out.ply").settings == scene.settings
 
 
-def test_byte_colours(load):
+def test_byte_colors(load):
     columns = {name: column for name, column in COLUMNS.items() if not name.startswith("f_")}
     columns |= {
         name: np.full(9, level, "u1") for name, level in (("red", 255), ("green", 51), ("blue", 0))

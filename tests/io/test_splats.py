@@ -28,7 +28,7 @@ needs_safe_torch = pytest.mark.skipif(not checkpoints.can_be_read(), reason="an 
 
 def scene(degree, count=300):
     gaussians = scenes.random_gaussians(1, count, degree)
-    gaussians.sh[:, 0] *= 0.7  # so that bytes can hold the colours
+    gaussians.sh[:, 0] *= 0.7  # so that bytes can hold the colors
     gaussians.quats[:, 0] += gaussians.quats[:, 0].sign()  # version 2 of .spz is coarse near w = 0
     return gaussians
 

@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,7 +15,7 @@ from poptimal_cuda import moving
 
 @pytest.fixture(scope="module")
 def crate():
-    """A box with blotches of colour."""
+    """A box with blotches of color."""
     mesh = trimesh.creation.box(bounds=[[-0.3, -0.2, 0], [0.3, 0.2, 0.6]])
     blotches = np.random.default_rng(0).integers(30, 225, (12, 12, 3), np.uint8)
     uv = mesh.vertices @ [[0.9, 0.2], [0.8, -0.3], [0, 1.1]] + [0.5, 0.15]
@@ -75,7 +73,7 @@ def test_a_useless_frame_leaves_the_model_and_the_filter_coasts(trial_of):
         assert not mapper.registered
         assert np.allclose(mapper.filter.pose, expected)
         assert mapper.filter.uncertainty > doubt
-        assert all(map(torch.equal, mapper.gaussians._tensors(), before._tensors()))
+        assert all(map(torch.equal, mapper.gaussians.tensors(), before.tensors()))
 
 
 def test_a_bounce_ends_mapping_within_three_steps(trial_of):
@@ -153,11 +151,3 @@ def test_the_demo_and_the_benchmark_run(data, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(run, "STEPS", 10)
     run.main(["--motions", "curved", "--seeds", "2", "--jobs", "1", "--results", str(tmp_path)])
     assert capsys.readouterr().out.count("| curved |") == len(METHODS)
-
-
-def test_a_missing_extra_is_named():
-    code = "import sys; sys.modules['scipy'] = None; import poptimal_cuda.moving"
-    assert (
-        '".[moving]"'
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )

@@ -53,7 +53,7 @@ class Splats(NamedTuple):
     covariances: torch.Tensor
     opacities: torch.Tensor
     colors: torch.Tensor  # SH as [..., K, 3], or plain as [..., 3]
-    shifts: torch.Tensor | float = 0.0  # of the centres on the screen, in pixels
+    shifts: torch.Tensor | float = 0.0  # of the centers on the screen, in pixels
 
 
 def world_covariance(scales, quats):
@@ -81,7 +81,7 @@ def project(splats, viewmat, K, size, settings):
     point = splats.means @ viewmat[:3, :3].T + viewmat[:3, 3]
     depth = point[..., 2:]
     z = torch.where(depth > settings.near, depth, 1.0)
-    focal, centre = K.diagonal()[:2], K[:2, 2]
+    focal, center = K.diagonal()[:2], K[:2, 2]
     tangent = point[..., :2] / z
     if settings.inria_rules:
         limit = 1.3 * size / 2 / focal
@@ -89,11 +89,11 @@ def project(splats, viewmat, K, size, settings):
             tangent.abs() > limit, (tangent.clamp(-limit, limit) * z).detach(), point[..., :2]
         )
     else:
-        held = tangent.clamp((-0.15 * size - centre) / focal, (1.15 * size - centre) / focal) * z
+        held = tangent.clamp((-0.15 * size - center) / focal, (1.15 * size - center) / focal) * z
     jacobian = torch.cat([torch.diag_embed(focal / z), (-focal * held / z**2)[..., None]], dim=-1)
     screen = jacobian @ viewmat[:3, :3]
     return (
-        tangent * focal + centre + splats.shifts,
+        tangent * focal + center + splats.shifts,
         screen @ splats.covariances @ screen.mT,
         depth[..., 0],
     )
@@ -174,7 +174,7 @@ def render(gaussians, cameras, settings):
 
 
 def jacobian(gaussians, camera, settings):
-    """[N, 4, H W, D], for three colours and depth. Each pixel has its own parameters."""
+    """[N, 4, H W, D], for three colors and depth. Each pixel has its own parameters."""
     copies = (
         flatten(gaussians).repeat(int(camera.width) * int(camera.height), 1, 1).requires_grad_()
     )

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..._files import naming
-from ..._rotations import matrices_of
-from ...cameras import Cameras
-from ...gaussians import Gaussians
-from ...settings import RenderSettings
+from ...scene.cameras import Cameras
+from ...scene.gaussians import Gaussians
+from ...scene.poses import rigid
+from ...scene.settings import RenderSettings
+from ...util.files import naming
+from ...util.rotations import matrices_of
 from .. import checkpoints, colmap
-from ..listing import Array, require_pinhole, rigid
+from ..listing import Array, require_pinhole
 from ..splats import load_gaussians
 from .scene import Config, Scene, find_capture, latest
 
@@ -26,7 +27,7 @@ def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
     with naming(config.path):
         require_pinhole(config.get("camera_model", "pinhole"))
         if config.flag("app_opt", "false"):
-            raise ValueError("the colours come from an appearance network (app_opt), not from SH")
+            raise ValueError("the colors come from an appearance network (app_opt), not from SH")
     places = ["ckpts/ckpt_*_rank0.pt", "ply/point_cloud_*.ply"]
     model = model or latest(folder, *places[:: 1 if checkpoints.can_be_read() else -1])
     capture = find_capture(folder, config.get("data_dir"), data)
@@ -43,7 +44,7 @@ def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
             raise ValueError(f"{sparse} has too few points or cameras to fix gsplat's frame")
         to_model = _level(listing.cameras)
         to_model = _principal_frame(_apply(to_model, points), gaussians) @ to_model
-    cameras = listing.cameras._moved(to_model).scaled(1 / config.number("data_factor", 1))
+    cameras = listing.cameras.transformed(to_model).scaled(1 / config.number("data_factor", 1))
     every = config.number("test_every", 8)
     seen = [index for index in range(len(cameras)) if index % every]
     files = [config.path, *checkpoints.ranks_of(model)]
@@ -55,7 +56,7 @@ def _apply(transform: Array, points: Array) -> Array:
 
 
 def _level(cameras: Cameras) -> Array:
-    """Turns the cameras' mean down to y, centres their focus, and makes its median distance 1."""
+    """Turns the cameras' mean down to y, centers their focus, and makes its median distance 1."""
     axes, centers = cameras.viewmats.numpy()[:, :3, :3], cameras.centers.numpy()
     down = axes[:, 1].mean(0) / np.linalg.norm(axes[:, 1].mean(0))
     shortest = np.array([[1 + down[1], *np.cross(down, [0, 1, 0])]])

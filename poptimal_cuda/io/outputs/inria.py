@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import as_number
-from ..._files import decoding, naming
-from ...cameras import Cameras
-from ...settings import RenderSettings
+from ...scene.cameras import Cameras
+from ...scene.settings import RenderSettings
+from ...util.checks import as_number
+from ...util.files import decoding, naming
 from .. import checkpoints
 from ..cameras import read_listing
 from ..limits import MAX_SETTINGS, archive_names, read_text
@@ -42,13 +42,13 @@ def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
     names = listing.cameras.names
     training = list(range(_test_count(names) if options.get("eval") else 0, len(names)))
     with naming(config):
-        cameras = listing.cameras._resized(
+        cameras = listing.cameras.resized(
             _trained_sizes(listing.cameras, options.get("resolution", -1))
         )
-    scene = Scene(gaussians, cameras, training, "Inria", model, listing, _files=[config])
-    scene._states_background = "white_background" in options
+    scene = Scene(gaussians, cameras, training, "Inria", model, listing, files=[config])
+    scene.states_background = "white_background" in options
     if is_fisherrf:  # it trains on only the views that it has picked
-        scene.trainer, scene.seen, scene._pool = "FisherRF", None, training
+        scene.trainer, scene.seen, scene.pool = "FisherRF", None, training
         if (
             checkpoint
             and checkpoint.trained_on
@@ -89,7 +89,7 @@ def _fisherrf_model(
     with naming(path), decoding():
         archive_names(path)
         checkpoint = checkpoints.read(path)
-        checkpoint.gaussians._scene().check()
+        checkpoint.gaussians.prepared().check()
     if newest is None or newest is path:
         return path, checkpoint
     ahead = (checkpoint.iteration or 0) - step_of(newest)
@@ -110,7 +110,7 @@ def _test_count(names: list[str]) -> int:
 
 
 def _trained_sizes(cameras: Cameras, resolution: Any) -> Array:
-    sizes, resolution = cameras._sizes(), as_number("resolution", resolution, -1, 1e6)
+    sizes, resolution = cameras.sizes, as_number("resolution", resolution, -1, 1e6)
     if resolution in (1, 2, 4, 8):
         return sizes / resolution
     widths = np.minimum(sizes[:, :1], _WIDEST) if resolution <= 0 else resolution

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._checks import fields_of
-from ..._files import naming
-from ...settings import RenderSettings
+from ...scene.settings import RenderSettings
+from ...util.checks import fields_of
+from ...util.files import naming
 from .. import colmap
 from ..cameras import read_listing
 from ..limits import MAX_SETTINGS, read_text
@@ -53,7 +53,7 @@ def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
     applied = applied_to(listing)  # the capture's poses have come part of the way
     with naming(saved):
         to_model = from_original @ np.linalg.inv(applied)
-        cameras = listing.cameras._moved(to_model).scaled(1 / _reduction(config, listing))
+        cameras = listing.cameras.transformed(to_model).scaled(1 / _reduction(config, listing))
 
     gaussians = load_gaussians(model)
     gaussians.settings = RenderSettings.gsplat(
@@ -77,7 +77,7 @@ def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
 def _reduction(config: Config, listing: Listing) -> float:
     if config.get(f"{_PARSER}.downscale_factor") or not listing.images:
         return config.number(f"{_PARSER}.downscale_factor", 1)
-    longest, factor, image = listing.cameras._sizes()[0].max(), 1, listing.images[0]
+    longest, factor, image = listing.cameras.sizes[0].max(), 1, listing.images[0]
     makes_copies = bool(config.get(f"{_PARSER}.colmap_path"))
     while longest / factor > _LONGEST and (
         makes_copies or (listing.files[0].parent / f"images_{2 * factor}" / image.name).exists()

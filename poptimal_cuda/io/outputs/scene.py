@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from ..._checks import as_floats, as_number, check_type
-from ..._files import naming
-from ...cameras import Cameras
-from ...gaussians import Gaussians
+from ...scene.cameras import Cameras
+from ...scene.gaussians import Gaussians
+from ...util.checks import as_floats, as_number, check_type
+from ...util.files import naming
 from ..limits import MAX_SETTINGS, read_text
 from ..listing import Array, Listing, image_path
 
@@ -33,11 +33,11 @@ class Scene:
     seen: list[int] | None
     trainer: str
     model: Path
-    _capture: Listing  # the same cameras, as the capture has them
+    listing: Listing  # the same cameras, as the capture has them
     _to_model: Array = field(default_factory=lambda: np.eye(4))
-    _files: list[Path] = field(default_factory=list)  # that were read, beside the model's and those
-    _pool: list[int] = field(default_factory=list)  # cameras that the trainer could still add
-    _states_background: bool = True
+    files: list[Path] = field(default_factory=list)  # that were read, beside the model's and those
+    pool: list[int] = field(default_factory=list)  # cameras that the trainer could still add
+    states_background: bool = True
     _from_original: Array | None = None  # where that is not the capture's frame
 
     def __repr__(self) -> str:
@@ -46,19 +46,19 @@ class Scene:
     def from_capture(self, cameras: Cameras) -> Cameras:
         """Into the model's frame. gsplat and nerfstudio turn, shift and scale the capture's."""
         check_type("cameras", cameras, Cameras)
-        return cameras._moved(self._to_model)
+        return cameras.transformed(self._to_model)
 
-    def _place(self, listing: Listing) -> Cameras:
+    def place(self, listing: Listing) -> Cameras:
         """A file is in the capture's frame, unless it is COLMAP's or says what was applied."""
         states_frame = "applied_transform" in listing.about
         if self._from_original is None or not states_frame:
             return self.from_capture(listing.cameras)
-        return listing.cameras._moved(self._from_original @ np.linalg.inv(applied_to(listing)))
+        return listing.cameras.transformed(self._from_original @ np.linalg.inv(applied_to(listing)))
 
     def to_capture(self, cameras: Cameras) -> Cameras:
         """Back into the capture's frame, which is the one to give a robot or a trainer."""
         check_type("cameras", cameras, Cameras)
-        return cameras._moved(np.linalg.inv(self._to_model))
+        return cameras.transformed(np.linalg.inv(self._to_model))
 
 
 def similarity(name: str, rows: object, scale: object) -> Array:

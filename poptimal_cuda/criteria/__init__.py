@@ -1,0 +1,37 @@
+"""What a view is worth. Each criterion is one class in one file, behind `Criterion`."""
+
+import math
+
+from ..util.checks import as_number
+from .a_optimality import AOptimality
+from .base import Criterion
+from .d_optimality import DOptimality
+from .fisherrf_score import FisherRFScore
+from .i_optimality import IOptimality
+from .p_optimality import EOptimality, POptimality
+from .t_optimality import TOptimality
+
+# T, A, D and E have POp-GS's names. Statistics books swap T and A.
+NAMED: tuple[type[Criterion], ...] = (
+    IOptimality,
+    TOptimality,
+    AOptimality,
+    DOptimality,
+    EOptimality,
+    FisherRFScore,
+)
+DEFAULT = IOptimality.name
+
+
+def make_criterion(criterion: str | float) -> Criterion:
+    """From a name, or from the power p of U_p."""
+    if isinstance(criterion, str):
+        for kind in NAMED:
+            if kind.name == criterion:
+                return kind()
+        names = ", ".join(kind.name for kind in NAMED)
+        raise ValueError(f"criterion must be {names} or a number p, got {criterion!r}")
+    power = as_number("criterion", criterion, -math.inf, math.inf)
+    # Float64 cannot tell such powers from their limits.
+    power = 0.0 if abs(power) < 1e-100 else power * math.inf if abs(power) > 1e100 else power
+    return next((kind() for kind in NAMED if kind.power == power), POptimality(power))

@@ -1,0 +1,1 @@
+"""Drives the kernels within a memory budget. Internal: it takes tensors only."""

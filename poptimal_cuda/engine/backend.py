@@ -1,0 +1,234 @@
+"""The one module that talks to the extension: what it takes, and which back end runs."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+import torch  # before the extension, so that the two share torch's OpenMP threads
+from torch import Tensor
+
+try:
+    _native = import_module("poptimal_cuda._native")
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "poptimal_cuda's kernels are not built for this Python: run `pip install .` in its checkout"
+    ) from error
+
+BACKENDS: list[str] = _native.BACKENDS
+CUDA_BUILD: str = _native.CUDA_BUILD
+THREADED: bool = _native.THREADED
+MAX_BATCH_VIEWS: int = _native.MAX_BATCH_VIEWS
+MAX_IMAGE_SIZE: int = _native.MAX_IMAGE_SIZE
+TOO_LARGE: int = _native.TOO_LARGE
+WORD_BITS: int = _native.WORD_BITS
+STRIDES: dict[str, int] = _native.STRIDES  # floats for each splat, by layout
+LOSS_BLOCK: tuple[int, int] = _native.LOSS_BLOCK  # width and height
+FARTHEST_CELL: float = _native.FARTHEST_CELL
+LONGEST_RAY: int = _native.LONGEST_RAY
+ROUNDING: float = _native.ROUNDING
+limit: Callable[[str, int], tuple[float, float]] = _native.limit
+factor_width: Callable[["Columns", str, str], int] = _native.prior_width
+find_fault: Callable[[Any], tuple[int, str] | None] = _native.find_fault
+camera_table: Callable[[Any, Any, Any, Sequence[float]], Any] = _native.camera_table
+time_stages: Callable[[bool], dict[str, float]] = _native.time_stages
+score_bytes: Callable[[int, int], int] = _native.score_bytes
+prefer_huge_pages: Callable[[int, int], None] = _native.prefer_huge_pages
+
+CPU_BACKENDS = [name for name in BACKENDS if name != "cuda"]  # fastest first
+REBUILD = (
+    "put nvcc on PATH or set CUDACXX, then run `pip install --force-reinstall --no-deps "
+    "--no-cache-dir .` in the checkout"
+)
+
+
+class SceneTensors(NamedTuple):
+    """Contiguous float32 tensors on one device. For `form`, see csrc/math/types.h."""
+
+    means: Tensor
+    log_scales: Tensor
+    quats: Tensor
+    logit_opacities: Tensor
+    sh: Tensor
+    form: str = "raw"
+    plain_color: bool = False
+
+
+class PackedCameras(NamedTuple):
+    table: Tensor  # [C, 21]: a Camera of csrc/math/types.h in each row
+    sizes: list[list[int]]  # width and height
+    names: list[str]
+
+
+class RasterSettings(NamedTuple):
+    """Settings in csrc/math/types.h."""
+
+    background: tuple[float, float, float]
+    near: float
+    max_alpha: float
+    flat_alpha: float
+    min_transmittance: float
+    min_compensation: float
+    depth_scale: float
+    antialiased: bool
+    inria: bool
+    inria_lists: bool = False
+
+
+class Batch(NamedTuple):
+    """Surveyed views that go in one launch: Batch in csrc/operations.h."""
+
+    scene: SceneTensors
+    raster: RasterSettings
+    cameras: Tensor  # [V, 21]
+    words: Tensor  # [V, ceil(N / 32), 2]
+    indices: list[int]  # [V]: each view's row in the images and the results
+    first_slots: list[int]  # [V + 1]
+    entries: int
+    width: int
+    height: int
+
+
+class Columns(NamedTuple):
+    """The parameters that a Hessian covers."""
+
+    geometry: Sequence[bool]  # [11]
+    first_coefficient: int
+    end_coefficient: int
+
+
+class Images(NamedTuple):
+    """What a render writes: Render in csrc/operations.h."""
+
+    color: Tensor
+    depth: Tensor | None = None
+    alpha: Tensor | None = None
+    median: Tensor | None = None
+    counter: Tensor | None = None
+    radii: Tensor | None = None
+    pairs: Tensor | None = None
+
+
+class Pixels(NamedTuple):
+    """What the moment sums read of each pixel: Moments in csrc/operations.h."""
+
+    weights: Tensor | None = None
+    color: Tensor | None = None
+    depth: Tensor | None = None
+    alpha: Tensor | None = None
+    losses: Tensor | None = None
+
+
+class Engine(Protocol):
+    """The operations of csrc/operations.h."""
+
+    def workspace_bytes(
+        self,
+        views: int,
+        splats: int,
+        entries: int,
+        width: int,
+        height: int,
+        stride: int,
+        available: int,
+        /,
+    ) -> int: ...
+
+    def survey(
+        self,
+        scene: SceneTensors,
+        raster: RasterSettings,
+        cameras: Tensor,
+        words: Tensor,
+        totals: Tensor,
+        inspect: bool,
+        /,
+    ) -> None: ...
+
+    def render(self, batch: Batch, images: Images, workspace: Tensor, /) -> None: ...
+
+    def moments(
+        self, batch: Batch, layout: str, sums: Tensor, pixels: Pixels, workspace: Tensor, /
+    ) -> None: ...
+
+    def accumulate(
+        self,
+        batch: Batch,
+        layout: str,
+        sums: Tensor,
+        columns: Columns,
+        structure: str,
+        values: Tensor,
+        first: int,
+        centers: Tensor | None,
+        /,
+    ) -> None: ...
+
+    def factor(
+        self,
+        columns: Columns,
+        structure: str,
+        change: str,
+        regularization: float,
+        values: Tensor,
+        quats: Tensor,
+        rows: Tensor | None,
+        prior: Tensor,
+        traces: Tensor | None,
+        /,
+    ) -> None: ...
+
+    def score(
+        self,
+        batch: Batch,
+        layout: str,
+        sums: Tensor,
+        columns: Columns,
+        structure: str,
+        change: str,
+        prior: Tensor,
+        weights: Tensor | None,
+        changes: Tensor,
+        workspace: Tensor,
+        /,
+    ) -> None: ...
+
+    def variance(
+        self,
+        batch: Batch,
+        spreads: Tensor,
+        columns: Columns,
+        structure: str,
+        prior: Tensor,
+        out: Tensor,
+        workspace: Tensor,
+        /,
+    ) -> None: ...
+
+
+_engine: Callable[..., Engine] = lru_cache(_native.Engine)  # it holds no state
+
+
+def cpu_backend() -> str:
+    name = os.environ.get("POPTIMAL_CPU") or CPU_BACKENDS[0]
+    if name not in CPU_BACKENDS:
+        raise ValueError(f"POPTIMAL_CPU is {name!r}, but this processor runs only {CPU_BACKENDS}")
+    return name
+
+
+def cpu_threads() -> int:
+    return torch.get_num_threads() if THREADED else 1
+
+
+def engine_for(device: torch.device) -> Engine:
+    """The back end for a device, on torch's current stream or with its number of threads."""
+    if device.type == "cpu":
+        where = (cpu_backend(), cpu_threads(), 0, 0)
+    elif not CUDA_BUILD:
+        raise ValueError(
+            f"gaussians are on {device}, but poptimal_cuda was built without CUDA: {REBUILD}"
+        )
+    else:
+        where = ("cuda", 1, device.index, torch.cuda.current_stream(device).cuda_stream)
+    return _engine(*where, torch.are_deterministic_algorithms_enabled())

@@ -1,0 +1,178 @@
+"""How each structure is stored, and its blocks and eigenvalues.
+
+Methods take `values` [n, width], the stored rows of any n Gaussians. The layouts are those of
+csrc/math/lift.h.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ..util.checks import as_number, check_choice
+from .backend import ROUNDING, WORD_BITS
+from .memory import allocate
+from .parameters import Parameters
+
+
+class Structure(ABC):
+    name: ClassVar[str]
+    dtype: ClassVar[torch.dtype] = torch.float64
+
+    def __init__(self, parameters: Parameters, depth_weight: float = 0.0) -> None:
+        self.parameters = parameters
+        self.depth_weight = depth_weight
+        self.size = parameters.size
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Stored values for each Gaussian."""
+
+    @property
+    def layout(self) -> str:
+        """Of the sums that it is lifted from."""
+        return "depth" if self.depth_weight else "full"
+
+    def diagonal(self, values: Tensor) -> Tensor:
+        """[n, D], which may be a view."""
+        return values[:, : self.size]
+
+    @abstractmethod
+    def blocks(self, values: Tensor) -> Tensor:
+        """[n, B, k, k]."""
+
+    @abstractmethod
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        """[n, D] in float64. As information is added, none of them falls."""
+
+    @abstractmethod
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        """S H S, for the diagonal of S as [n, D]."""
+
+    def allocate(
+        self, what: str, count: int, width: int, dtype: torch.dtype, device: torch.device
+    ) -> Tensor:
+        """Empty rows for `count` Gaussians, or a refusal that says what to choose instead."""
+        what = f"{what} of {count:,} Gaussians ({self.name}, {self.size} parameters)"
+        advice = 'leave "sh_rest" out of parameters, or choose the structure "block2" or "diagonal"'
+        return allocate(what, (count, width), dtype, device, advice)
+
+    def zeros(self, count: int, device: torch.device) -> Tensor:
+        return self.allocate("the Hessian", count, self.width, self.dtype, device).zero_()
+
+    @property
+    def least_scratch(self) -> int:
+        """Bytes of temporaries for the smallest chunk."""
+        return WORD_BITS * self.width * 8 * 12
+
+    def chunks(self, count: int, room: int) -> Iterator[slice]:
+        """Runs of Gaussians, on word boundaries, whose temporaries fit in `room` bytes."""
+        step = WORD_BITS * max(1, room // self.least_scratch)
+        return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+class Diagonal(Structure):
+    name = "diagonal"
+    dtype = torch.float32
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def layout(self) -> str:
+        # Only a mean moves both alpha and color, and only if color depends on direction.
+        crossed = "means" in self.parameters.groups and self.parameters.sh_degree > 0
+        return super().layout if crossed or self.depth_weight else "short"
+
+    def blocks(self, values: Tensor) -> Tensor:
+        return values[:, :, None, None].clone()
+
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        return values.double()
+
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        return (values * scales).mul_(scales).clamp_(max=1e30)
+
+
+class Block2(Structure):
+    name = "block2"
+
+    @property
+    def width(self) -> int:
+        return self.size + self.size // 2
+
+    def _pairs(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[n, B] each: the two diagonal entries and the one that joins them."""
+        diagonal, joint = values[:, : self.size], values[:, self.size :]
+        if self.size % 2:
+            diagonal, joint = (torch.nn.functional.pad(t, (0, 1)) for t in (diagonal, joint))
+        return diagonal[:, 0::2], diagonal[:, 1::2], joint
+
+    def blocks(self, values: Tensor) -> Tensor:
+        first, second, joint = self._pairs(values)
+        return torch.stack([first, joint, joint, second], dim=2).view(*first.shape, 2, 2)
+
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        first, second, joint = self._pairs(values)
+        gap = (first - second).abs() / 2
+        shift = (joint**2 / (gap + torch.hypot(gap, joint))).nan_to_num_(0)
+        least = torch.minimum(first, second)
+        smaller = (least - shift).masked_fill_(least - shift <= ROUNDING * least, 0)
+        pairs = torch.stack([torch.maximum(first, second) + shift, smaller], dim=2)
+        return pairs.flatten(1)[:, : self.size]
+
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        scales = scales.double()
+        return values * torch.cat([scales**2, scales[:, 0:-1:2] * scales[:, 1::2]], dim=1)
+
+
+class Block(Structure):
+    name = "block"
+
+    @property
+    def width(self) -> int:
+        return self.size * (self.size + 1) // 2
+
+    def _places(self, device: torch.device) -> Tensor:
+        """[D, D]: where each entry is stored."""
+        index = torch.arange(self.size, device=device)
+        row, column = torch.maximum(index[:, None], index), torch.minimum(index[:, None], index)
+        return row * (row + 1) // 2 + column
+
+    @staticmethod
+    def _gather(values: Tensor, places: Tensor) -> Tensor:
+        flat = values.gather(1, places.reshape(1, -1).expand(len(values), -1))
+        return flat.view(len(values), *places.shape)
+
+    def diagonal(self, values: Tensor) -> Tensor:
+        return self._gather(values, self._places(values.device).diagonal())
+
+    def blocks(self, values: Tensor) -> Tensor:
+        return self._gather(values, self._places(values.device))[:, None]
+
+    def eigenvalues(self, values: Tensor) -> Tensor:
+        spectrum: Tensor = torch.linalg.eigvalsh(self.blocks(values)[:, 0])
+        return spectrum.masked_fill_(spectrum <= 10 * ROUNDING * spectrum[:, -1:], 0)
+
+    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
+        rows, columns = torch.tril_indices(self.size, self.size, device=values.device)
+        return (values * self._gather(scales, rows)).mul_(self._gather(scales, columns))
+
+
+_KINDS: dict[str, type[Diagonal | Block2 | Block]] = {
+    "diagonal": Diagonal,
+    "block2": Block2,
+    "block": Block,
+}
+
+
+def make_structure(
+    name: str, parameters: str | Iterable[str] | None, sh_degree: int, depth_weight: float = 0.0
+) -> Structure:
+    check_choice("structure", name, list(_KINDS))
+    weight = as_number("depth_weight", depth_weight, 0, 1e15)
+    return _KINDS[name](Parameters.parse(parameters, sh_degree), weight)

@@ -1,0 +1,60 @@
+"""SE(3). A twist is [6]: the linear part and then the angular one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import expm
+from scipy.spatial.transform import Rotation
+
+from ..scene.poses import check_matrices
+from ..util.checks import as_floats
+
+Array = NDArray[Any]
+
+
+def as_array(name: str, value: object, *shape: int | str) -> Array:
+    return as_floats(name, value, *shape).detach().cpu().double().numpy()
+
+
+def as_poses(name: str, value: object, *count: str) -> Array:
+    """A copy of [4, 4], or with `count` of [n, 4, 4], which must be rigid."""
+    poses = as_array(name, value, *count, 4, 4).copy()
+    check_matrices(name, poses.reshape(-1, 4, 4))
+    return poses
+
+
+def skew(vector: Array) -> Array:
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def exp(twist: Array) -> Array:
+    generator = np.zeros((4, 4))
+    generator[:3, :3], generator[:3, 3] = skew(twist[3:]), twist[:3]
+    return expm(generator)
+
+
+def log(pose: Array) -> Array:
+    turn = Rotation.from_matrix(pose[:3, :3]).as_rotvec()
+    half, cross = max(float(np.linalg.norm(turn)), 1e-4) / 2, skew(turn)
+    unwind = np.eye(3) - cross / 2 + (1 - half / np.tan(half)) / (2 * half) ** 2 * cross @ cross
+    return np.concatenate([unwind @ pose[:3, 3], turn])
+
+
+def transform(poses: Array, points: Array) -> Array:
+    """Poses [..., 4, 4] applied to points [n, 3], as [..., n, 3]."""
+    return points @ poses[..., :3, :3].swapaxes(-1, -2) + poses[..., None, :3, 3]
+
+
+def turned(angles: Array | float) -> Array:
+    """Rotations about z."""
+    return Rotation.from_rotvec(np.multiply.outer(angles, [0, 0, 1])).as_matrix()
+
+
+def heading_of(camera_poses: Array) -> Array:
+    return np.arctan2(camera_poses[..., 1, 2], camera_poses[..., 0, 2])
+
+
+def wrapped(angles: Array | float) -> Array:
+    return (np.asarray(angles) + np.pi) % (2 * np.pi) - np.pi

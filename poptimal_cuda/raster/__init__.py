@@ -1,0 +1,1 @@
+"""Images, gradients and Hessians of a scene."""

@@ -1,0 +1,1 @@
+"""Maps of free, occupied and unknown space."""

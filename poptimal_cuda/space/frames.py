@@ -1,0 +1,90 @@
+"""How one frame of rays enters a map. Positions are in units of a cell."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..engine.backend import FARTHEST_CELL, LONGEST_RAY
+from .grid import DESCRIBED, DESCRIPTORS, FIRST, HIT, NOISE, SECOND, SIDE, SUPPORT, Grid, keys_of
+from .kernels import Bricks, engine_for
+
+_MAX_SPAN = 1 << 28  # bricks in the box round a frame
+
+
+class Frame(NamedTuple):
+    """Only rays that count: all is finite."""
+
+    origins: Tensor  # [1, 3] or [N, 3]
+    stops: Tensor  # [N, 3]: where free space ends
+    points: Tensor  # [M, 3]: the surface that was hit
+    viewpoints: Tensor  # [1, 3] or [M, 3]: from where
+    noise: Tensor | None = None  # [M], in the world's units
+    descriptors: Tensor | None = None  # [M, C]
+
+    def _rays(self) -> tuple[Tensor, Tensor]:
+        return self.origins.contiguous(), self.stops.contiguous().view(len(self.origins), -1, 3)
+
+    def touched(self, voxel_size: float) -> Tensor:
+        """The keys of the bricks that it needs, ascending. It refuses what the map cannot hold."""
+        if not len(self.stops):
+            return self.stops.new_empty(0, dtype=torch.int64)
+        every = torch.cat([self.origins, self.stops, self.points]).T.contiguous()
+        (low, high), reach = (
+            torch.stack([every.amin(1), every.amax(1)]).tolist(),
+            self.stops - self.origins,
+        )
+        if (far := max(map(abs, low + high))) >= FARTHEST_CELL:
+            raise ValueError(
+                f"a point is {far * voxel_size:.3g} from the origin, and voxels of {voxel_size:g} "
+                f"reach {FARTHEST_CELL * voxel_size:.3g}: drop it, or raise voxel_size"
+            )
+        first = [math.floor(x / SIDE) for x in low]
+        shape = [math.floor(x / SIDE) + 1 - start for x, start in zip(high, first, strict=True)]
+        if (longest := float(reach.abs().max())) > LONGEST_RAY or math.prod(shape) > _MAX_SPAN:
+            raise ValueError(
+                f"a frame reaches {longest * voxel_size:.3g} from its camera, which is too far for "
+                f"voxels of {voxel_size:g}: give max_range, or raise voxel_size"
+            )
+        marks = self.stops.new_zeros(shape, dtype=torch.int8)
+        engine_for(marks.device).touch(*self._rays(), first, marks)
+        corner = torch.tensor(first, device=marks.device)
+        marks.index_put_(((self.points.floor().long() >> 3) - corner).unbind(1), marks.new_ones(()))
+        return keys_of(marks.nonzero() + corner)
+
+    def add_to(self, grid: Grid, touched: Tensor, number: int) -> None:
+        """The bricks must be there. Each cell is updated once, so the rays' order is no matter."""
+        if not len(self.stops):
+            return
+        engine = engine_for(self.stops.device)
+        places, members, counts = grid.locate(self.points).unique(
+            return_inverse=True, return_counts=True
+        )
+        slots = grid.slots_for(places)
+
+        def summed(values: Tensor) -> Tensor:
+            return grid.surfaces.new_zeros(len(places), *values.shape[1:]).index_add_(
+                0, members, values.double()
+            )
+
+        eyes = (
+            self.viewpoints
+            if len(self.viewpoints) == 1
+            else summed(self.viewpoints) / counts[:, None]
+        )
+        ways = torch.nn.functional.normalize(eyes - grid.positions(places))
+        rows = grid.surfaces[slots]
+        rows[:, SUPPORT] += counts
+        rows[:, FIRST] += ways
+        rows[:, SECOND] += (ways[:, :, None] * ways[:, None]).flatten(1)
+        if self.noise is not None:
+            rows[:, NOISE] += summed(self.noise)
+        if self.descriptors is not None:
+            values = self.descriptors.double()
+            rows[:, DESCRIBED] += counts
+            rows[:, DESCRIPTORS:] += summed(torch.cat([values, values**2], dim=1))
+        engine.carve(*self._rays(), Bricks(grid.keys, grid.rows, grid.states, 1.0))
+        grid.states.view(-1)[places] |= HIT
+        engine.settle(grid.rows_of(touched), grid.states, grid.tallies, number)
+        grid.surfaces[slots] = rows

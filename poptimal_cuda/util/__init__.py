@@ -1,0 +1,1 @@
+"""Checks, files, colors and text. Internal: it knows nothing of splats."""

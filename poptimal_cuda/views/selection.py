@@ -1,0 +1,197 @@
+"""Choosing views: the next ones, keyframes, and those that could be dropped."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..criteria import DEFAULT, make_criterion
+from ..criteria.base import Criterion, Problem, as_gaussian_weights
+from ..engine.information import Information
+from ..engine.ranks import Ranks
+from ..raster.accumulation import hessian, start_hessian
+from ..raster.hessians import Hessian
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.settings import RenderSettings
+from ..util.checks import check_type
+from ..util.progress import Progress, check_progress
+from .greedy import as_count, greedy
+from .scorer import Scorer, start_scorer
+from .scoring import as_costs
+
+
+class Selection(NamedTuple):
+    """Picks in order, on the Gaussians' device."""
+
+    indices: Tensor
+    """[count] in int64, into the candidates."""
+    gains: Tensor
+    """[count] in float64: each pick's gain, given the picks before it."""
+
+
+def select_views(
+    gaussians: Gaussians,
+    candidates: Cameras,
+    seen: Hessian,
+    *,
+    count: int = 1,
+    criterion: str | float = DEFAULT,
+    regularization: float | None = None,
+    targets: Cameras | None = None,
+    weights: Tensor | None = None,
+    costs: Tensor | None = None,
+    pixel_weights: Tensor | None = None,
+    settings: RenderSettings | None = None,
+    max_memory: int | None = None,
+    progress: Progress | None = None,
+    group: Any = None,
+) -> Selection:
+    """Picks `count` different candidates, adding each to a copy of `seen` before the next.
+
+    Ties go to the lowest index. With `costs` it picks by gain for each unit of cost, and still
+    reports plain gains. A view is rendered only once if `max_memory` has room for its moments. The
+    other arguments are those of `score_views`, but the criterion is I unless one is given.
+
+    Raises:
+        ValueError: If no candidate has any gain.
+
+    >>> best = select_views(gaussians, candidates, seen, count=3)
+    >>> candidates[best.indices].names
+    """
+    ranks = Ranks(group)
+    with ranks.together():
+        check_type("candidates", candidates, Cameras)
+        count, prices = as_count(count, len(candidates)), as_costs(costs, len(candidates)).tolist()
+        scorer = start_scorer(
+            gaussians,
+            candidates,
+            seen,
+            criterion,
+            ranks,
+            count,
+            prices,
+            regularization=regularization,
+            targets=targets,
+            weights=weights,
+            pixel_weights=pixel_weights,
+            settings=settings,
+            max_memory=max_memory,
+            progress=progress,
+        )
+    scorer.criterion.prepare(ranks)
+    picks: list[int] = []
+    gains: list[float] = []
+    for pick, value in greedy(scorer, count, prices, ranks):
+        if value <= 0 and not picks:
+            raise ValueError(f"no candidate has any gain: {_likely_cause(scorer.criterion)}")
+        picks.append(pick)
+        gains.append(value)
+    if useless := gains.count(0):
+        message = (
+            f"{useless} of the {count} picks have no gain, and are only the lowest indices left"
+        )
+        warnings.warn(message, stacklevel=2)
+    return Selection(
+        torch.tensor(picks, dtype=torch.int64, device=gaussians.device),
+        torch.tensor(gains, dtype=torch.float64, device=gaussians.device),
+    )
+
+
+def _likely_cause(criterion: Criterion) -> str:
+    pipeline = criterion.pipeline
+    if not pipeline.count:
+        return "the scene has no Gaussians"
+    if not any(step.batch.first_slots[-1] for step in pipeline.steps("")):
+        return (
+            "none of them sees a Gaussian. The cameras and the scene may be in different "
+            "coordinate frames, or the poses in another convention"
+        )
+    return criterion.why_no_gain()
+
+
+def select_keyframes(
+    gaussians: Gaussians,
+    cameras: Cameras,
+    *,
+    count: int,
+    structure: str = "diagonal",
+    parameters: str | Iterable[str] | None = None,
+    settings: RenderSettings | None = None,
+    depth_weight: float = 0.0,
+    **options: Any,
+) -> Selection:
+    """The `count` cameras that best stand for all: `select_views` from an empty history.
+
+    `options` are those of `select_views`, and the other arguments those of `hessian`.
+
+    >>> keyframes = cameras[select_keyframes(gaussians, cameras, count=10).indices]
+    """
+    with Ranks(options.get("group")).together():
+        check_type("cameras", cameras, Cameras)
+        nothing = hessian(
+            gaussians,
+            cameras[:0],
+            structure=structure,
+            parameters=parameters,
+            settings=settings,
+            depth_weight=depth_weight,
+        )
+    return select_views(gaussians, cameras, nothing, count=count, **options)
+
+
+def removal_losses(
+    gaussians: Gaussians,
+    cameras: Cameras,
+    *,
+    criterion: str | float = DEFAULT,
+    regularization: float | None = None,
+    weights: Tensor | None = None,
+    structure: str = "diagonal",
+    parameters: str | Iterable[str] | None = None,
+    settings: RenderSettings | None = None,
+    pixel_weights: Tensor | None = None,
+    depth_weight: float = 0.0,
+    max_memory: int | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """What dropping each camera from the set would lose: its gain given all the others, as [C].
+
+    Nothing is subtracted, since that leaves rounding as large as the regularization. The others are
+    summed by halves, which holds log2(C) Hessians at a time. The arguments are those of `hessian`
+    and `score_views`.
+
+    >>> spare = removal_losses(gaussians, keyframes).argmin()
+    """
+    check_progress(progress)
+    pipeline, nothing = start_hessian(
+        gaussians, cameras, structure, parameters, settings, pixel_weights, depth_weight, max_memory
+    )
+    pipeline.keep_moments(nothing.information.structure.layout)
+    chosen = make_criterion(criterion)
+    weights = as_gaussian_weights(weights, len(nothing), pipeline.device)
+    chosen.bind(Problem(pipeline, nothing.information, regularization, weights))
+    chosen.prepare(Ranks(None))
+    losses = torch.empty(len(cameras), dtype=torch.float64, device=pipeline.device)
+
+    def descend(views: range, others: Information) -> None:
+        """`others` holds all cameras outside `views`, and is used up."""
+        if len(views) == 1:
+            chosen.history = others
+            losses[views[0]] = Scorer(chosen, None, owns_history=True).gains(views)[0]
+            if progress is not None:
+                progress(views.stop, len(cameras))
+            return
+        first, second = views[: len(views) // 2], views[len(views) // 2 :]
+        with_second = others.copy()
+        with_second.add_views(pipeline, second)
+        descend(first, with_second)
+        del with_second
+        others.add_views(pipeline, first)
+        descend(second, others)
+
+    if len(cameras):
+        descend(range(len(cameras)), nothing.information)
+    return losses
