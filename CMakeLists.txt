@@ -14,7 +14,8 @@ find_package(OpenMP COMPONENTS CXX)
 include_directories(csrc)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno;-fno-strict-aliasing>")
 
-pybind11_add_module(_native NO_EXTRAS csrc/bindings.cpp csrc/backends.cpp)
+pybind11_add_module(_native NO_EXTRAS csrc/python/module.cpp csrc/backends.cpp)
+include(csrc/python/dlpack.cmake)
 
 # One copy of the CPU back end for each instruction set. The baseline comes first: of the standard
 # library's inline functions the linker keeps the first copy, which must run on any processor.

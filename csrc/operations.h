@@ -1,23 +1,23 @@
 // What a back end does, and one parameter struct for each operation. Every pointer is to memory on
 // the back end's device, allocated by the caller.
 //
-//   survey      which Gaussians each view sees, and how much work that is
+//   cull        which Gaussians each view sees, and how much work that is
 //   render      project -> bin and sort -> blend
 //   moments     project -> bin and sort -> blend -> moment sums
-//   accumulate  moments -> lift -> added to a Hessian or a gradient
-//   factor      a history -> its prior
-//   score       moments -> lift -> one change for each view
-//   variance    the history -> each splat's spread -> project -> bin and sort -> blend
+//   accumulate  moments -> chain rule -> added to a Hessian or a gradient
+//   factorize   a history's Hessian -> its covariance factor
+//   score       moments -> chain rule -> one change for each view
+//   variance    the covariance factor, projected for each splat -> project -> bin and sort -> blend
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 
-#include "math/criteria.h"
-#include "math/factor.h"
-#include "math/footprint.h"
+#include "math/hessian/criteria.h"
+#include "math/hessian/factorize.h"
+#include "math/hessian/variance.h"
 #include "math/limits.h"
-#include "math/variance.h"
+#include "math/raster/footprint.h"
 #include "workspace.h"
 
 namespace poptimal {
@@ -36,7 +36,7 @@ struct Watch {
 };
 struct Stopped {};
 
-enum class Stage { kSurvey, kProject, kBin, kSort, kBlend, kMoments, kFactor, kLift, kCount };
+enum class Stage { kCull, kProject, kBin, kSort, kBlend, kMoments, kFactorize, kChainRule, kCount };
 
 struct Context {
   int threads;   // on a CPU
@@ -49,12 +49,12 @@ struct Context {
 };
 
 // A splat is a Gaussian that a view sees. A view's splats are numbered in the Gaussians' order, and
-// one Word gives the numbers for 32 Gaussians.
-struct alignas(8) Word {
+// one VisibilityMask gives the numbers for 32 Gaussians.
+struct alignas(8) VisibilityMask {
   uint32_t visible;
   int32_t splats_before;
 };
-constexpr int kWordBits = 32;
+constexpr int kMaskBits = 32;
 
 POPTIMAL_INLINE int count_bits(uint32_t bits) {
 #ifdef __CUDA_ARCH__
@@ -64,15 +64,17 @@ POPTIMAL_INLINE int count_bits(uint32_t bits) {
 #endif
 }
 
-struct Views {
-  Scene scene;
-  Settings settings;
+struct ViewSet {
+  GaussianArrays scene;
+  RasterSettings settings;
   const Camera* cameras;  // [count]
-  Word* words;            // [count, words_per_view()]
+  VisibilityMask* masks;  // [count, masks_per_view()]
   int count;
 
-  POPTIMAL_INLINE int words_per_view() const { return divide_up(scene.count, kWordBits); }
-  POPTIMAL_INLINE Word* words_of(int view) const { return words + size_t(view) * words_per_view(); }
+  POPTIMAL_INLINE int masks_per_view() const { return divide_up(scene.count, kMaskBits); }
+  POPTIMAL_INLINE VisibilityMask* masks_of(int view) const {
+    return masks + size_t(view) * masks_per_view();
+  }
 };
 
 // An entry is a splat in the list of one tile.
@@ -80,16 +82,16 @@ struct Totals {
   int64_t splats, entries;
   int64_t faults;  // above 0 if the scene was inspected and breaks a limit
 
-  // For a word that holds its entries in splats_before, or -1 for a fault.
-  POPTIMAL_INLINE static Totals of(Word word) {
-    return {count_bits(word.visible), word.splats_before, word.splats_before < 0};
+  // For a mask that holds its entries in splats_before, or -1 for a fault.
+  POPTIMAL_INLINE static Totals of(VisibilityMask mask) {
+    return {count_bits(mask.visible), mask.splats_before, mask.splats_before < 0};
   }
   POPTIMAL_INLINE void operator+=(const Totals& more) {
     splats += more.splats, entries += more.entries, faults += more.faults;
   }
 };
 
-struct Survey : Views {
+struct Cull : ViewSet {
   Totals* totals;  // [count]
   bool inspect;    // whether to check the scene against its limits, along with the first view
 };
@@ -101,26 +103,26 @@ struct Extent {
   int width, height;  // of the largest image
 };
 
-// Surveyed views that are worked on together. Their splats have consecutive slots, view by view.
-struct Batch : Views {
+// Culled views that are worked on together. Their splats have consecutive slots, view by view.
+struct Batch : ViewSet {
   Extent extent;
   int first_slot[kMaxBatchViews + 1];
   int index[kMaxBatchViews];  // of each view in the images, and in all else that has a row for each
 
   // -1 if the view does not see the Gaussian.
   POPTIMAL_INLINE int slot(int view, int gaussian) const {
-    const Word word = words_of(view)[gaussian / kWordBits];
-    const uint32_t bit = 1u << gaussian % kWordBits;
-    if (!(word.visible & bit)) return -1;
-    return first_slot[view] + word.splats_before + count_bits(word.visible & (bit - 1));
+    const VisibilityMask mask = masks_of(view)[gaussian / kMaskBits];
+    const uint32_t bit = 1u << gaussian % kMaskBits;
+    if (!(mask.visible & bit)) return -1;
+    return first_slot[view] + mask.splats_before + count_bits(mask.visible & (bit - 1));
   }
 };
 
 // What the projection leaves in a slot.
 struct alignas(16) Splat {
-  Shape<float> shape;
+  Conic<float> conic;
   Box<uint16_t> box;
-  float colour[3], depth;
+  float color[3], depth;
 };
 
 constexpr int kSplatFloats = sizeof(Splat) / sizeof(float);
@@ -162,61 +164,61 @@ struct Image {
 };
 
 struct Render : Batch {
-  Image<float> colour, depth, alpha;
+  Image<float> color, depth, alpha;
   // For inria_lists only. They are given all together or not at all.
   Image<float> median;  // the depth at which transmittance falls under a half, or -1
   Image<int> counter;   // the last blended splat's place in the list of a 16 x 16 tile, from 1
   int* radii;           // [cameras, Gaussians]; written only for splats
   Image<float> pairs;   // how many splats a pixel blends
 
-  bool has_landmarks() const { return counter.data || pairs.data; }
+  bool has_aux_outputs() const { return counter.data || pairs.data; }
 };
 
 // A block of pixels whose loss is summed in one place.
 constexpr int kLossWidth = 8, kLossHeight = 4;
 
-struct Lifting : Batch {
+struct SummedBatch : Batch {
   float* sums;  // [splats, stride]; the first sum is 0 for a splat that no pixel blends
   Sums layout;
   int stride;
 };
 
-struct Moments : Lifting {
-  Image<float> weights;               // of the pixels; 1 if not given
-  Image<float> colour, depth, alpha;  // the upstream, 0 if not given; for kGaussNewton the target
-  Image<float> losses;                // for kGaussNewton; it must start as zeros
+struct Moments : SummedBatch {
+  Image<float> weights;              // of the pixels; 1 if not given
+  Image<float> color, depth, alpha;  // the upstream, 0 if not given; for kGaussNewton the target
+  Image<float> losses;               // for kGaussNewton; it must start as zeros
 };
 
-struct Accumulate : Lifting {
-  Selection selection;
+struct Accumulate : SummedBatch {
+  Columns columns;
   Structure structure;
   // [rows, stored_width], for the Gaussians from `first` on: double for blocks, else float.
   void* values;
   int first, rows;
-  // [cameras, Gaussians, 2], if given: what lift_vector gives for the centres of blended splats.
-  float* centres;
+  // [cameras, Gaussians, 2], if given: what to_parameters gives for the centers of blended splats.
+  float* centers;
 };
 
-struct History {
-  Selection selection;
+struct CovarianceFactor {
+  Columns columns;
   Structure structure;
-  const float* prior;  // [Gaussians, prior_stride]
-  int prior_stride;    // prior_width, or 0 if one row serves all
+  const float* factor;  // [Gaussians, factor_stride]
+  int factor_stride;    // factor_width, or 0 if one row serves all
 };
 
-struct Score : Lifting, History {
+struct Score : SummedBatch, CovarianceFactor {
   Change change;
   const float* weights;  // [Gaussians], if given
   double* changes;       // [cameras]
 };
 
-struct Variance : Batch, History {
-  Spread<float>* spreads;  // [splats], as scratch
+struct Variance : Batch, CovarianceFactor {
+  ProjectedFactor<float>* projected;  // [splats], as scratch
   Image<float> variance;
 };
 
-struct Factor {
-  Selection selection;
+struct Factorize {
+  Columns columns;
   Structure structure;
   Change change;
   double regularization;
@@ -224,8 +226,8 @@ struct Factor {
   const float* quats;
   const int64_t* rows;  // [count], if given: the only Gaussians to factor
   int count;
-  float* prior;  // [Gaussians, prior_stride]
-  int prior_stride;
+  float* factor;  // [Gaussians, factor_stride]
+  int factor_stride;
   double* traces;  // [Gaussians], if given: tr(Sigma)
 
   POPTIMAL_INLINE size_t row(int i) const { return rows ? rows[i] : i; }
@@ -238,6 +240,9 @@ constexpr int kScoreParts = 1024;
 namespace aria {
 struct Task;
 }
+namespace space {
+struct Task;
+}
 
 struct Backend {
   const char* name;
@@ -245,14 +250,15 @@ struct Backend {
   // The workspace for moments, or with stride 0 for render and variance. A back end that can work
   // in less than it would like asks for no more than `available`, down to the least it needs.
   size_t (*workspace_bytes)(const Context&, const Extent&, int stride, size_t available);
-  void (*survey)(const Context&, const Survey&);
+  void (*cull)(const Context&, const Cull&);
   void (*render)(const Context&, const Render&, Workspace&);
   void (*moments)(const Context&, const Moments&, Workspace&);
   void (*accumulate)(const Context&, const Accumulate&);
-  void (*factor)(const Context&, const Factor&);
+  void (*factorize)(const Context&, const Factorize&);
   void (*score)(const Context&, const Score&, Workspace&);
   void (*variance)(const Context&, const Variance&, Workspace&);
   void (*run_aria)(const Context&, const aria::Task&);
+  void (*run_space)(const Context&, const space::Task&);
 };
 
 }  // namespace poptimal

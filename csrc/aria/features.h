@@ -29,12 +29,12 @@ struct Unproject {
   int64_t count;
   const Lens* lenses;
   int width, height;
-  double* ways;
+  double* directions;
 
   POPTIMAL_INLINE void operator()(int64_t i) const {
     const Lens& lens = lenses[i / width / height];
     unproject(lens, (i % width + 0.5) * lens.camera.width / width,
-              (i / width % height + 0.5) * lens.camera.height / height, ways + 3 * i);
+              (i / width % height + 0.5) * lens.camera.height / height, directions + 3 * i);
   }
 };
 
@@ -46,7 +46,7 @@ struct Sample {
   const float *x, *y, *weights;  // [frames, size]; x and y from 0 to 1 across the image
   float* sums;                   // [size, channels]
 
-  // Past the outermost centres a map keeps its edge's value.
+  // Past the outermost centers a map keeps its edge's value.
   struct Taps {
     const float* corner;
     int64_t right, below;

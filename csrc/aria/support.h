@@ -1,8 +1,8 @@
 // The target-support features: what one cell adds to each of a candidate's sums.
 #pragma once
 
-#include "aria/lens.h"
-#include "aria/walk.h"
+#include "math/camera/lens.h"
+#include "space/dda.h"
 
 namespace poptimal::aria {
 
@@ -21,7 +21,7 @@ struct Support : States {
   const float *chances, *counts;  // [states, size]
   const float *first, *second;    // [states, size, 3] and [states, size, 9]
   float regularization, direction_weight, threshold;
-  Occluders occluders;
+  space::Occluders occluders;
   double* partials;  // [states, parts, views, kFeatures], to be added up by the caller
   int parts;         // each takes every parts-th run of cells
 
@@ -53,12 +53,13 @@ struct Cell {
   }
 
   POPTIMAL_INLINE void add(const Seen<F>& s, float threshold, F* sums) const {
-    const F *r = s.ray, nearness = 1.f / square_root(dot3(r, r));
+    const F *r = s.ray, inverse_distance = 1.f / square_root(dot3(r, r));
     const F along = (r[0] * (second[0] * r[0] + second[3] * r[1] + second[4] * r[2]) +
                      r[1] * (second[1] * r[1] + second[5] * r[2]) + r[2] * (second[2] * r[2])) *
-                    (nearness * nearness);
+                    (inverse_distance * inverse_distance);
     const F novelty = maximum(1.f - along * inverse_trace, F(0.f));
-    const F facing = maximum(0.25f * (trace + along) - 0.5f * dot3(r, first) * nearness, F(0.f));
+    const F facing =
+        maximum(0.25f * (trace + along) - 0.5f * dot3(r, first) * inverse_distance, F(0.f));
     const F terms[kFeatures] = {chance, information, chance * novelty, chance / (1.f + facing),
                                 select(novelty > threshold, chance, F(0.f))};
     POPTIMAL_UNROLL
@@ -69,7 +70,7 @@ struct Cell {
 // Whether each camera sees each point. An item is a (state, view, point).
 struct Cover : States {
   int64_t count;
-  Occluders occluders;
+  space::Occluders occluders;
   int8_t* visible;
 
   POPTIMAL_INLINE void operator()(int64_t i) const {

@@ -4,13 +4,11 @@
 #include <variant>
 
 #include "aria/features.h"
-#include "aria/mapping.h"
 
 namespace poptimal::aria {
 
 struct Task {
-  std::variant<Support, Cover, Project<float>, Project<double>, Unproject, Sample, Pool, Unpool,
-               Touch, Carve, Settle, Cast>
+  std::variant<Support, Cover, Project<float>, Project<double>, Unproject, Sample, Pool, Unpool>
       what;
 };
 

@@ -1,24 +1,24 @@
 // Adds a batch to a Hessian or a gradient. A task owns a chunk of Gaussians and takes the views in
 // order, so nothing is shared between threads.
-#include "cpu/sightings.h"
+#include "cpu/terms.h"
 
 namespace poptimal::POPTIMAL_ISA {
 namespace {
 
 template <bool Gradient>
-void add_vector(const Accumulate& p, int view, const Sighting<Lanes>& s, const int* ids, int) {
-  const int size = p.selection.size;
+void add_vector(const Accumulate& p, int view, const SplatTerms<Lanes>& s, const int* ids, int) {
+  const int size = p.columns.size;
   int local[kLanes];
   for (int lane = 0; lane < kLanes; ++lane) local[lane] = ids[lane] - p.first;
   const Rows rows(static_cast<float*>(p.values), size, local);
-  Lanes values[kMaxParameters], centre[2];
+  Lanes values[kMaxParameters], center[2];
   rows.load(0, size, values);
-  lift_vector<Gradient>(s, p.selection, centre, [&](int place, Lanes entry) POPTIMAL_LAMBDA {
+  to_parameters<Gradient>(s, p.columns, center, [&](int place, Lanes entry) POPTIMAL_LAMBDA {
     values[place] = values[place] + entry;
   });
   rows.store(size, values);
-  if (p.centres)
-    Rows(p.centres + size_t(p.index[view]) * p.scene.count * 2, 2, ids).store(2, centre);
+  if (p.centers)
+    Rows(p.centers + size_t(p.index[view]) * p.scene.count * 2, 2, ids).store(2, center);
 }
 
 // The loops over entries are left to the compiler's vectoriser, so the root is widened first.
@@ -35,14 +35,14 @@ void add_square(Structure structure, Flat at, const double* __restrict root,
 }
 
 template <class Flat>
-void add_blocks(const Accumulate& p, int, const Sighting<Lanes>& s, const int* ids, int count) {
-  const Flat at{p.selection.size, p.selection.geometry};
-  Lanes columns[Flat::kMaxLength];
-  at.fill(s, p.selection, columns);
+void add_blocks(const Accumulate& p, int, const SplatTerms<Lanes>& s, const int* ids, int count) {
+  const Flat at{p.columns.size, p.columns.geometry};
+  Lanes flat[Flat::kMaxLength];
+  at.fill(s, p.columns, flat);
   float roots[kLanes][Flat::kMaxLength];
   int lanes[kLanes];
   for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
-  Rows(reinterpret_cast<float*>(roots), Flat::kMaxLength, lanes).store(at.length(), columns);
+  Rows(reinterpret_cast<float*>(roots), Flat::kMaxLength, lanes).store(at.length(), flat);
   const size_t width = stored_width(p.structure, at.size);
   for (int lane = 0; lane < count; ++lane) {
     double root[Flat::kMaxLength];
@@ -60,15 +60,15 @@ void accumulate(const Context& context, const Accumulate& p) {
                    : p.structure == Structure::kDiagonal ? add_vector<false>
                    : p.layout == Sums::kDepth            ? add_blocks<FlatRoot<kRows + 1>>
                                                          : add_blocks<FlatRoot<kRows>>;
-  const int width = gradient || p.structure == Structure::kDiagonal ? p.selection.size : 0;
-  parallel_for(context, Stage::kLift, divide_up(p.rows, kChunk), [&](int chunk) {
+  const int width = gradient || p.structure == Structure::kDiagonal ? p.columns.size : 0;
+  parallel_for(context, Stage::kChainRule, divide_up(p.rows, kChunk), [&](int chunk) {
     const int first = p.first + chunk * kChunk, end = std::min(first + kChunk, p.first + p.rows);
     const float* rows = static_cast<float*>(p.values) + size_t(first - p.first) * width;
     for (int view = 0; view < p.count; ++view) {
-      for_each_sighting(p, gradient, nullptr, rows, width, view, first, end,
-                        [&](const Sighting<Lanes>& s, const int* ids, int count) {
-                          add(p, view, s, ids, count);
-                        });
+      for_each_blended(p, gradient, nullptr, rows, width, view, first, end,
+                       [&](const SplatTerms<Lanes>& s, const int* ids, int count) {
+                         add(p, view, s, ids, count);
+                       });
     }
   });
 }

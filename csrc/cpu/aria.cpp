@@ -1,6 +1,6 @@
 // The tasks of poptimal_cuda.aria. Sums are in a fixed order, so no bit depends on the threads.
 #include "aria/tasks.h"
-#include "cpu/stages.h"
+#include "cpu/items.h"
 
 namespace poptimal::POPTIMAL_ISA {
 
@@ -14,46 +14,10 @@ POPTIMAL_INLINE Lanes arc(Lanes across, Lanes along) {
 namespace {
 
 using aria::kFeatures;
-constexpr int64_t kRun = 1024;  // items
 
-template <class Task>
-void for_each(const Context& context, int64_t count, Task task) {
-  parallel_for(context, Stage::kCount, count, task);
-}
-
-// A thread takes runs of items.
 template <class Items>
 void run(const Context& context, const Items& items) {
-  for_each(context, divide_up(items.count, kRun), [&](int64_t number) {
-    const Items own = items;  // so that its stores cannot alias its fields
-    const int64_t end = std::min(own.count, (number + 1) * kRun);
-    for (int64_t i = number * kRun; i < end; ++i) own(i);
-  });
-}
-
-// Neighbouring rays pass the same bricks, so those that were searched for are remembered.
-struct RecentBricks {
-  const aria::Bricks& map;
-  struct {
-    int x = 1, y = 0, z = 0;  // a brick's first cell, which this is not
-    int64_t place = -1;
-  } slots[512] = {};
-
-  POPTIMAL_INLINE int64_t find(int x, int y, int z) {
-    auto& slot = slots[(x & 56) << 3 | (y & 56) | (z & 56) >> 3];
-    x &= ~7, y &= ~7, z &= ~7;
-    if (slot.x != x || slot.y != y || slot.z != z) slot = {x, y, z, map.find(x, y, z)};
-    return slot.place;
-  }
-};
-
-void run(const Context& context, const aria::Carve& rays) {
-  for_each(context, divide_up(rays.count, kRun), [&](int64_t number) {
-    const aria::Carve own = rays;
-    RecentBricks recent{rays.map};
-    const int64_t end = std::min(own.count, (number + 1) * kRun);
-    for (int64_t i = number * kRun; i < end; ++i) own.carve(i, recent);
-  });
+  run_items(context, items);
 }
 
 // Returns how many vectors the cells that count in [first, end) fill.

@@ -10,13 +10,14 @@ namespace poptimal::POPTIMAL_ISA {
 extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
                                  false,
                                  workspace_bytes,
-                                 survey,
+                                 cull,
                                  render,
                                  moments,
                                  accumulate,
-                                 factor,
+                                 factorize,
                                  score,
                                  variance,
-                                 run_aria};
+                                 run_aria,
+                                 run_space};
 
 }  // namespace poptimal::POPTIMAL_ISA

@@ -195,16 +195,16 @@ void render(const Context& context, const Render& p, Workspace& workspace) {
   for_each_round(
       context, p, 0, p.radii, workspace, [&](const Bins& bins, int first, int end, bool shared) {
         for_each_tile(context, p, bins, first, end, shared,
-                      [&](const TileList& list, int) { paint_tile(p, bins.splats, list); });
+                      [&](const TileList& list, int) { render_tile(p, bins.splats, list); });
       });
 }
 
 void variance(const Context& context, const Variance& p, Workspace& workspace) {
-  find_spreads(context, p);
+  project_factors(context, p);
   for_each_round(
       context, p, 0, nullptr, workspace, [&](const Bins& bins, int first, int end, bool shared) {
         for_each_tile(context, p, bins, first, end, shared,
-                      [&](const TileList& list, int) { spread_tile(p, bins.splats, list); });
+                      [&](const TileList& list, int) { variance_tile(p, bins.splats, list); });
       });
 }
 

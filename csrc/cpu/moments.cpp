@@ -1,6 +1,6 @@
 // The moment sums of one tile. After the pass from the front, a second goes back to front over just
 // the cells that each splat visited, a row of cells at a time.
-#include "cpu/canvas.h"
+#include "cpu/tile.h"
 
 namespace poptimal::POPTIMAL_ISA {
 namespace {
@@ -8,9 +8,9 @@ namespace {
 constexpr int kRowBits = (1 << Tile::kColumns) - 1;
 
 template <class L>
-POPTIMAL_INLINE void sum_row(const Splat& splat, const Shape<Lanes>& shape, IntLanes position,
-                             const Settings& settings, Canvas& canvas,
-                             Backdrop<L, Lanes>* backdrops, uint64_t& cells, bool first_row,
+POPTIMAL_INLINE void sum_row(const Splat& splat, const Conic<Lanes>& conic, IntLanes position,
+                             const RasterSettings& settings, TileState& tile,
+                             BackwardPixel<L, Lanes>* states, uint64_t& cells, bool first_row,
                              Lanes* sums) {
   const unsigned row = __builtin_ctzll(cells) / Tile::kColumns, base = row * Tile::kColumns;
   unsigned columns = cells >> base & kRowBits;
@@ -20,12 +20,12 @@ POPTIMAL_INLINE void sum_row(const Splat& splat, const Shape<Lanes>& shape, IntL
   const auto visit = [&](bool first) POPTIMAL_LAMBDA {
     const unsigned column = __builtin_ctz(columns), cell = base + column;
     columns &= columns - 1;
-    z = whiten(shape, canvas.x[column], canvas.y[row]);
-    Backdrop<L, Lanes>& backdrop = backdrops[cell];
+    z = whiten(conic, tile.x[column], tile.y[row]);
+    BackwardPixel<L, Lanes>& state = states[cell];
     Weight<Lanes> weights[L::kWeights];
-    L::weigh(backdrop.unblend(log2_alpha(shape, z), position, splat.colour, splat.depth, settings,
-                              canvas.pixels[cell]),
-             backdrop.upstream, weights);
+    L::weigh(state.unblend(log2_alpha(conic, z), position, splat.color, splat.depth, settings,
+                           tile.pixels[cell]),
+             state.upstream, weights);
     row_sums.add(weights, z.z1, first);
   };
   visit(true);
@@ -35,45 +35,44 @@ POPTIMAL_INLINE void sum_row(const Splat& splat, const Shape<Lanes>& shape, IntL
 
 // Returns how much of the list is used.
 template <class L>
-int first_pass(const Moments& p, const Splat* splats, const TileList& list, Canvas& canvas,
-               Backdrop<L, Lanes>* backdrops) {
+int first_pass(const Moments& p, const Splat* splats, const TileList& list, TileState& tile,
+               BackwardPixel<L, Lanes>* states) {
   Lanes roots[Tile::kCells];
-  canvas.read(p.weights, 0, 1.f,
-              [&](int cell, Lanes weight) { roots[cell] = square_root(weight); });
+  tile.read(p.weights, 0, 1.f, [&](int cell, Lanes weight) { roots[cell] = square_root(weight); });
   if (L::kUpstream) {
     for (int c = 0; c < 3; ++c)
-      canvas.read(p.colour, c, 0.f,
-                  [&](int cell, Lanes x) { backdrops[cell].upstream.colour[c] = x; });
-    canvas.read(p.depth, 0, 0.f, [&](int cell, Lanes x) { backdrops[cell].upstream.depth = x; });
-    canvas.read(p.alpha, 0, 0.f, [&](int cell, Lanes x) { backdrops[cell].cover = x; });
+      tile.read(p.color, c, 0.f, [&](int cell, Lanes x) { states[cell].upstream.color[c] = x; });
+    tile.read(p.depth, 0, 0.f, [&](int cell, Lanes x) { states[cell].upstream.depth = x; });
+    tile.read(p.alpha, 0, 0.f, [&](int cell, Lanes x) { states[cell].cover = x; });
   }
   int used;
-  if constexpr (L::kPaints) {
-    Paint<Lanes> paints[Tile::kCells];
-    used = paint(splats, list, p.settings, canvas, paints, [](int, Lanes, const Splat&, int) {});
+  if constexpr (L::kComposites) {
+    Accumulator<Lanes> accumulators[Tile::kCells];
+    used = composite(splats, list, p.settings, tile, accumulators,
+                     [](int, Lanes, const Splat&, int) {});
     Lanes loss = 0.f;
     for (int cell = 0; cell < Tile::kCells; ++cell) {
-      const Lanes root = select(canvas.inside(cell), roots[cell], Lanes(0.f));
-      loss = loss + backdrops[cell].compare(paints[cell], root);
+      const Lanes root = select(tile.inside(cell), roots[cell], Lanes(0.f));
+      loss = loss + states[cell].compare(accumulators[cell], root);
     }
-    p.losses.at(canvas.index, list.y / kLossHeight, list.x / kLossWidth) =
+    p.losses.at(tile.index, list.y / kLossHeight, list.x / kLossWidth) =
         lane_totals(loss, loss, loss, loss)[0];
   } else {
-    used = forward(splats, list, p.settings, canvas);
+    used = forward(splats, list, p.settings, tile);
   }
   for (int cell = 0; cell < Tile::kCells; ++cell)
-    backdrops[cell].start(roots[cell], p.settings, canvas.pixels[cell]);
+    states[cell].start(roots[cell], p.settings, tile.pixels[cell]);
   return used;
 }
 
 template <class L>
 void sum_tile(const Context& context, const Moments& p, const Splat* splats, const TileList& list,
               float* partials) {
-  if (!list.length && !L::kPaints) return;
-  Canvas canvas(p, list);
-  Backdrop<L, Lanes> backdrops[Tile::kCells];
-  const Settings settings = p.settings;
-  const int used = first_pass(p, splats, list, canvas, backdrops);
+  if (!list.length && !L::kComposites) return;
+  TileState tile(p, list);
+  BackwardPixel<L, Lanes> states[Tile::kCells];
+  const RasterSettings settings = p.settings;
+  const int used = first_pass(p, splats, list, tile, states);
   charge(context, Stage::kBlend);
   for (int position = used - 1; position >= 0; --position) {
     uint64_t cells = list.spare[position].cells;
@@ -84,11 +83,11 @@ void sum_tile(const Context& context, const Moments& p, const Splat* splats, con
     float* out =
         partial ? partials + size_t(index) * L::kStride : p.sums + size_t(slot) * L::kStride;
     for (int i = 0; i < L::kSums; i += 16) __builtin_prefetch(out + i, 1);
-    const Shape<Lanes> shape = broadcast(splat.shape);
+    const Conic<Lanes> conic = broadcast(splat.conic);
 
     Lanes sums[L::kStride];
-    sum_row(splat, shape, position, settings, canvas, backdrops, cells, true, sums);
-    while (cells) sum_row(splat, shape, position, settings, canvas, backdrops, cells, false, sums);
+    sum_row(splat, conic, position, settings, tile, states, cells, true, sums);
+    while (cells) sum_row(splat, conic, position, settings, tile, states, cells, false, sums);
 
     POPTIMAL_UNROLL
     for (int i = L::kSums; i < L::kStride; ++i) sums[i] = 0.f;

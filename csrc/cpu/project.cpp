@@ -1,13 +1,13 @@
 // Projection. A lane owns a Gaussian, and a task a chunk of them.
 //
-// This file is compiled without fusing of multiplies and adds, so that the survey and the
+// This file is compiled without fusing of multiplies and adds, so that the cull and the
 // projection round alike and agree on every box.
 #include "cpu/stages.h"
 
 namespace poptimal::POPTIMAL_ISA {
 namespace {
 
-bool harmonics_are_valid(const Scene& scene, size_t first, size_t end) {
+bool harmonics_are_valid(const GaussianArrays& scene, size_t first, size_t end) {
   const Range range = limit(scene.form, kHarmonics);
   const size_t floats = 3 * scene.coefficients;
   int valid = 1;
@@ -15,10 +15,10 @@ bool harmonics_are_valid(const Scene& scene, size_t first, size_t end) {
   return valid;
 }
 
-// Leaves each word as Totals::of takes it.
-void survey_word(const Survey& p, int word) {
-  const int first = word * kWordBits, end = std::min(first + kWordBits, p.scene.count);
-  for (int view = 0; view < p.count; ++view) p.words_of(view)[word] = {0, 0};
+// Leaves each mask as Totals::of takes it.
+void cull_mask(const Cull& p, int mask) {
+  const int first = mask * kMaskBits, end = std::min(first + kMaskBits, p.scene.count);
+  for (int view = 0; view < p.count; ++view) p.masks_of(view)[mask] = {0, 0};
   bool valid = !p.inspect || harmonics_are_valid(p.scene, first, end);
   for (int base = first; base < end; base += kLanes) {
     int ids[kLanes];
@@ -37,12 +37,12 @@ void survey_word(const Survey& p, int word) {
       const Integers entries = to_integers(select(seen, Tile::count_under(box), Lanes(0.f)));
       int total = 0;
       for (int i = 0; i < kLanes; ++i) total += entries[i];
-      Word& out = p.words_of(view)[word];
+      VisibilityMask& out = p.masks_of(view)[mask];
       out.visible |= lane_bits(seen) << (base - first);
       out.splats_before += total;
     }
   }
-  if (!valid) p.words_of(0)[word].splats_before = -1;
+  if (!valid) p.masks_of(0)[mask].splats_before = -1;
 }
 
 Lanes pack_pair(Lanes low, Lanes high) {
@@ -59,17 +59,17 @@ void project_lanes(const Batch& batch, int view, const int* ids, const int* slot
   const Shading<Lanes> shading = shade(p.ray, sh, batch.scene);
   Box<Lanes> box;
   bound(p, camera, batch.settings, box);
-  const Lanes record[] = {p.shape.x,
-                          p.shape.y,
-                          p.shape.xx,
-                          p.shape.xy,
-                          p.shape.yy,
-                          p.shape.log2_opacity,
+  const Lanes record[] = {p.conic.x,
+                          p.conic.y,
+                          p.conic.xx,
+                          p.conic.xy,
+                          p.conic.yy,
+                          p.conic.log2_opacity,
                           pack_pair(box.left, box.top),
                           pack_pair(box.right, box.bottom),
-                          shading.colour[0],
-                          shading.colour[1],
-                          shading.colour[2],
+                          shading.color[0],
+                          shading.color[1],
+                          shading.color[2],
                           p.depth};
   static_assert(sizeof record / sizeof(Lanes) == kSplatFloats);
   Rows(reinterpret_cast<float*>(splats), kSplatFloats, slots).store(kSplatFloats, record);
@@ -81,18 +81,18 @@ void project_lanes(const Batch& batch, int view, const int* ids, const int* slot
 
 }  // namespace
 
-void survey(const Context& context, const Survey& p) {
-  constexpr int kChunkWords = kChunk / kWordBits;
-  const int words = p.words_per_view();
-  parallel_for(context, Stage::kSurvey, divide_up(words, kChunkWords), [&](int chunk) {
-    const int end = std::min(words, (chunk + 1) * kChunkWords);
-    for (int word = chunk * kChunkWords; word < end; ++word) survey_word(p, word);
+void cull(const Context& context, const Cull& p) {
+  constexpr int kChunkMasks = kChunk / kMaskBits;
+  const int masks = p.masks_per_view();
+  parallel_for(context, Stage::kCull, divide_up(masks, kChunkMasks), [&](int chunk) {
+    const int end = std::min(masks, (chunk + 1) * kChunkMasks);
+    for (int mask = chunk * kChunkMasks; mask < end; ++mask) cull_mask(p, mask);
   });
-  parallel_for(context, Stage::kSurvey, p.count, [&](int view) {
+  parallel_for(context, Stage::kCull, p.count, [&](int view) {
     Totals totals{};
-    for (Word *word = p.words_of(view), *end = word + words; word < end; ++word) {
-      const Totals own = Totals::of(*word);
-      word->splats_before = totals.splats;
+    for (VisibilityMask *mask = p.masks_of(view), *end = mask + masks; mask < end; ++mask) {
+      const Totals own = Totals::of(*mask);
+      mask->splats_before = totals.splats;
       totals += own;
     }
     p.totals[view] = totals;

@@ -1,6 +1,6 @@
 // Scores a batch. A task owns fixed chunks of Gaussians and one partial sum for each view, so the
 // result does not depend on the threads.
-#include "cpu/sightings.h"
+#include "cpu/terms.h"
 
 namespace poptimal::POPTIMAL_ISA {
 namespace {
@@ -8,14 +8,14 @@ namespace {
 template <class Criterion>
 double score_chunk(const Score& p, int view, int first, int end) {
   double total = 0;
-  const int width = p.prior_stride <= kMaxPriorRead ? p.prior_stride : 0;
-  for_each_sighting(p, false, p.weights, p.prior + size_t(first) * width, width, view, first, end,
-                    [&](const Sighting<Lanes>& s, const int* ids, int count) {
-                      PriorRows prior(p, ids);
-                      const Lanes change = Criterion::change(s, p.selection, p.change, prior);
-                      for (int lane = 0; lane < count; ++lane)
-                        total += change.v[lane] * (p.weights ? double(p.weights[ids[lane]]) : 1.);
-                    });
+  const int width = p.factor_stride <= kMaxFactorRead ? p.factor_stride : 0;
+  for_each_blended(p, false, p.weights, p.factor + size_t(first) * width, width, view, first, end,
+                   [&](const SplatTerms<Lanes>& s, const int* ids, int count) {
+                     FactorRows factor(p, ids);
+                     const Lanes change = Criterion::change(s, p.columns, p.change, factor);
+                     for (int lane = 0; lane < count; ++lane)
+                       total += change.v[lane] * (p.weights ? double(p.weights[ids[lane]]) : 1.);
+                   });
   return total;
 }
 
@@ -26,7 +26,7 @@ void score(const Context& context, const Score& p, Workspace& workspace) {
       p.structure, p.layout, [](auto criterion) { return &score_chunk<decltype(criterion)>; });
   const int chunks = divide_up(p.scene.count, kChunk), parts = std::min(chunks, kScoreParts);
   double* partials = workspace.take<double>(parts * p.count);
-  parallel_for(context, Stage::kLift, parts, [&](int part) {
+  parallel_for(context, Stage::kChainRule, parts, [&](int part) {
     double* totals = partials + part * p.count;
     std::fill_n(totals, p.count, 0.);
     for (int chunk = part; chunk < chunks; chunk += parts) {

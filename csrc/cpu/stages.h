@@ -18,7 +18,7 @@ namespace poptimal::POPTIMAL_ISA {
 constexpr int kCellWidth = kLanes >= 8 ? 4 : 2;
 using Tile = TileShape<kCellWidth, kLanes / kCellWidth, 8, 8>;
 
-// Gaussians that a thread projects or lifts in one go.
+// Gaussians that a thread projects or differentiates in one go.
 constexpr int kChunk = 512;
 
 // Charges a stage with this thread's time since its last call, if the context has a clock. Without
@@ -56,14 +56,14 @@ void parallel_for(const Context& context, Stage stage, int64_t count, Task task)
   if (context.watch->should_stop()) throw Stopped{};
 }
 
-POPTIMAL_INLINE void load_geometry(const Scene& scene, const int* ids, Lanes* raw) {
+POPTIMAL_INLINE void load_geometry(const GaussianArrays& scene, const int* ids, Lanes* raw) {
   Rows(scene.means, 3, ids).load(0, 3, raw + kMean);
-  Rows(scene.log_scales, 3, ids).load(0, 3, raw + kScale);
+  Rows(scene.scales, 3, ids).load(0, 3, raw + kScale);
   Rows(scene.quats, 4, ids).load(0, 4, raw + kQuat);
-  Rows(scene.logit_opacities, 1, ids).load(0, 1, raw + kOpacity);
+  Rows(scene.opacities, 1, ids).load(0, 1, raw + kOpacity);
 }
 
-POPTIMAL_INLINE void load_sh(const Scene& scene, const int* ids, Lanes* sh) {
+POPTIMAL_INLINE void load_sh(const GaussianArrays& scene, const int* ids, Lanes* sh) {
   Rows(scene.sh, 3 * scene.coefficients, ids).load(0, 3 * scene.coefficients, sh);
 }
 
@@ -73,18 +73,18 @@ POPTIMAL_INLINE void prefetch_row(const float* table, size_t row, int floats) {
 
 // Packs the view's splats among at most kChunk Gaussians [first, end) into vectors, if
 // wanted(gaussian, slot), and calls visit(ids, slots, count) for each vector. The lanes from
-// `count` on repeat the last splat. `first` is a multiple of kWordBits.
+// `count` on repeat the last splat. `first` is a multiple of kMaskBits.
 //
 // Packing runs a vector ahead of visiting, so that what `wanted` prefetches has time to come.
 template <class Wanted, class Visit>
 POPTIMAL_INLINE void for_each_vector(const Batch& batch, int view, int first, int end,
                                      Wanted wanted, Visit visit) {
-  const Word* words = batch.words_of(view);
+  const VisibilityMask* masks = batch.masks_of(view);
   int ids[kChunk], slots[kChunk], count = 0, base = first;
-  int slot = batch.first_slot[view] + words[first / kWordBits].splats_before;
+  int slot = batch.first_slot[view] + masks[first / kMaskBits].splats_before;
   for (int done = 0;; done += kLanes) {
-    for (; base < end && count < done + 2 * kLanes; base += kWordBits) {
-      for (uint32_t bits = words[base / kWordBits].visible; bits; bits &= bits - 1, ++slot) {
+    for (; base < end && count < done + 2 * kLanes; base += kMaskBits) {
+      for (uint32_t bits = masks[base / kMaskBits].visible; bits; bits &= bits - 1, ++slot) {
         const int gaussian = base + __builtin_ctz(bits);
         if (gaussian >= end) break;
         if (!wanted(gaussian, slot)) continue;
@@ -125,14 +125,14 @@ struct TileList {
 };
 
 // project.cpp
-void survey(const Context& context, const Survey& p);
+void cull(const Context& context, const Cull& p);
 void project_splats(const Context& context, const Batch& batch, Splat* splats, int* radii);
 
 // sort.cpp: fills list.order, nearest first and ties by index.
 void sort_by_depth(const TileList& list, const Splat* splats);
 
 // render.cpp
-void paint_tile(const Render& p, const Splat* splats, const TileList& list);
+void render_tile(const Render& p, const Splat* splats, const TileList& list);
 
 // moments.cpp. A splat that lies in one tile has its sums set. With `partials`, another entry's are
 // stored in the row of its index, and its slot is replaced by ~slot to say so. Otherwise they are
@@ -141,8 +141,8 @@ void sum_tile(const Context& context, const Moments& p, const Splat* splats, con
               float* partials);
 
 // variance.cpp
-void find_spreads(const Context& context, const Variance& p);
-void spread_tile(const Variance& p, const Splat* splats, const TileList& list);
+void project_factors(const Context& context, const Variance& p);
+void variance_tile(const Variance& p, const Splat* splats, const TileList& list);
 
 // bin.cpp
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
@@ -150,12 +150,13 @@ void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 
-// accumulate.cpp, factor.cpp and score.cpp
+// accumulate.cpp, factorize.cpp and score.cpp
 void accumulate(const Context& context, const Accumulate& p);
-void factor(const Context& context, const Factor& p);
+void factorize(const Context& context, const Factorize& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 
-// aria.cpp
+// aria.cpp and space.cpp
 void run_aria(const Context& context, const aria::Task& task);
+void run_space(const Context& context, const space::Task& task);
 
 }  // namespace poptimal::POPTIMAL_ISA

@@ -2,7 +2,7 @@
 // views. No atomics.
 //   1. A thread owns a (Gaussian, view), and leaves its vector or its root in shared memory.
 //   2. A thread owns a stored entry and sums it over the views, so its writes coalesce.
-#include "cuda/sightings.cuh"
+#include "cuda/terms.cuh"
 
 namespace poptimal::cuda {
 namespace {
@@ -11,46 +11,46 @@ constexpr int kThreads = 128;
 
 // A diagonal or a gradient.
 template <bool Gradient>
-struct VectorLift {
+struct VectorRule {
   using Value = float;
   static constexpr bool kGradient = Gradient;
   static constexpr int kItems = kThreads;
 
-  POPTIMAL_INLINE static int length(const Accumulate& p) { return p.selection.size; }
+  POPTIMAL_INLINE static int length(const Accumulate& p) { return p.columns.size; }
   __device__ __forceinline__ static void stage(const Accumulate& p, int view, int n,
-                                               const Sighting<float>& s, float* out) {
-    float centre[2];
-    lift_vector<Gradient>(s, p.selection, centre,
-                          [&](int place, float entry) { out[place] = entry; });
-    if (!p.centres) return;
-    float* to = p.centres + (size_t(p.index[view]) * p.scene.count + n) * 2;
-    to[0] = centre[0];
-    to[1] = centre[1];
+                                               const SplatTerms<float>& s, float* out) {
+    float center[2];
+    to_parameters<Gradient>(s, p.columns, center,
+                            [&](int place, float entry) { out[place] = entry; });
+    if (!p.centers) return;
+    float* to = p.centers + (size_t(p.index[view]) * p.scene.count + n) * 2;
+    to[0] = center[0];
+    to[1] = center[1];
   }
 
   int entry;
-  __device__ __forceinline__ VectorLift(const Accumulate&, int entry) : entry(entry) {}
+  __device__ __forceinline__ VectorRule(const Accumulate&, int entry) : entry(entry) {}
   __device__ __forceinline__ float read(const float* staged) const { return staged[entry]; }
 };
 
 template <int Rows>
-struct BlockLift {
+struct BlockRule {
   using Value = double;
   static constexpr bool kGradient = false;
   static constexpr int kItems = kWarp;  // a root is four times the size of a vector
 
   POPTIMAL_INLINE static FlatRoot<Rows> flat(const Accumulate& p) {
-    return {p.selection.size, p.selection.geometry};
+    return {p.columns.size, p.columns.geometry};
   }
   POPTIMAL_INLINE static int length(const Accumulate& p) { return flat(p).length(); }
   __device__ __forceinline__ static void stage(const Accumulate& p, int, int,
-                                               const Sighting<float>& s, float* out) {
-    flat(p).fill(s, p.selection, out);
+                                               const SplatTerms<float>& s, float* out) {
+    flat(p).fill(s, p.columns, out);
   }
 
   FlatRoot<Rows> root;
   int row, column;
-  __device__ __forceinline__ BlockLift(const Accumulate& p, int entry) : root(flat(p)) {
+  __device__ __forceinline__ BlockRule(const Accumulate& p, int entry) : root(flat(p)) {
     if (p.structure == Structure::kBlock2) {
       column = entry < root.size ? entry : 2 * (entry - root.size);
       row = entry < root.size ? entry : column + 1;
@@ -66,42 +66,42 @@ struct BlockLift {
 
 // Shared memory has a row for each (Gaussian, view), of odd length so that no banks conflict. Its
 // first float says whether the view blends the Gaussian.
-template <class Lift>
+template <class Rule>
 POPTIMAL_INLINE int row_length(const Accumulate& p) {
-  return (Lift::length(p) + 1) | 1;
+  return (Rule::length(p) + 1) | 1;
 }
 
-template <class Lift>
+template <class Rule>
 __global__ void __launch_bounds__(kThreads) accumulate_kernel(Accumulate p) {
   float* rows = shared_memory<float>();
-  const int item = threadIdx.x, stride = row_length<Lift>(p);
-  const int most = Lift::kItems / p.count, first = blockIdx.x * most,
+  const int item = threadIdx.x, stride = row_length<Rule>(p);
+  const int most = Rule::kItems / p.count, first = blockIdx.x * most,
             gaussians = min(most, p.rows - first);
   if (item < gaussians * p.count) {
     const int view = item % p.count, n = p.first + first + item / p.count;
-    Sighting<float> s;
-    const bool blended = load_sighting<Lift::kGradient>(p, view, n, s);
+    SplatTerms<float> s;
+    const bool blended = load_terms<Rule::kGradient>(p, view, n, s);
     rows[item * stride] = blended;
-    if (blended) Lift::stage(p, view, n, s, rows + item * stride + 1);
+    if (blended) Rule::stage(p, view, n, s, rows + item * stride + 1);
   }
   __syncthreads();
 
-  const int width = stored_width(p.structure, p.selection.size);
-  auto* values = static_cast<typename Lift::Value*>(p.values) + size_t(first) * width;
+  const int width = stored_width(p.structure, p.columns.size);
+  auto* values = static_cast<typename Rule::Value*>(p.values) + size_t(first) * width;
   for (int i = threadIdx.x; i < gaussians * width; i += kThreads) {
-    const Lift entry(p, i % width);
+    const Rule entry(p, i % width);
     const float* row = rows + i / width * p.count * stride;
-    typename Lift::Value sum = 0;
+    typename Rule::Value sum = 0;
     for (int view = 0; view < p.count; ++view, row += stride)
       if (row[0] != 0.f) sum += entry.read(row + 1);
     if (sum != 0) values[i] += sum;
   }
 }
 
-template <class Lift>
+template <class Rule>
 void launch_accumulate(const Context& context, const Accumulate& p) {
-  launch(context, accumulate_kernel<Lift>, divide_up(p.rows, Lift::kItems / p.count), kThreads,
-         sizeof(float) * Lift::kItems * row_length<Lift>(p), p);
+  launch(context, accumulate_kernel<Rule>, divide_up(p.rows, Rule::kItems / p.count), kThreads,
+         sizeof(float) * Rule::kItems * row_length<Rule>(p), p);
 }
 
 }  // namespace
@@ -109,13 +109,13 @@ void launch_accumulate(const Context& context, const Accumulate& p) {
 void accumulate(const Context& context, const Accumulate& p) {
   const OnDevice device(context);
   if (p.structure == Structure::kGradient)
-    launch_accumulate<VectorLift<true>>(context, p);
+    launch_accumulate<VectorRule<true>>(context, p);
   else if (p.structure == Structure::kDiagonal)
-    launch_accumulate<VectorLift<false>>(context, p);
+    launch_accumulate<VectorRule<false>>(context, p);
   else if (p.layout == Sums::kDepth)
-    launch_accumulate<BlockLift<kRows + 1>>(context, p);
+    launch_accumulate<BlockRule<kRows + 1>>(context, p);
   else
-    launch_accumulate<BlockLift<kRows>>(context, p);
+    launch_accumulate<BlockRule<kRows>>(context, p);
 }
 
 }  // namespace poptimal::cuda

@@ -1,33 +1,18 @@
 // The tasks of poptimal_cuda.aria. No atomics, so results are the same on every run.
 #include "aria/tasks.h"
-#include "cuda/stages.cuh"
+#include "cuda/items.cuh"
 
 namespace poptimal::cuda {
 namespace {
 
 using aria::kFeatures;
 
-constexpr int kThreads = 128;
 constexpr int kCameras = 64;  // in a block of the support kernel, and cells in its shared memory
 constexpr int kPoolWarps = 8;
 
-__device__ __forceinline__ int64_t item() { return int64_t(blockIdx.x) * kThreads + threadIdx.x; }
-
-template <class Parameters>
-void launch_items(const Context& context, void (*kernel)(Parameters), int64_t count,
-                  const Parameters& p) {
-  launch(context, kernel, divide_up<int64_t>(count, kThreads), kThreads, 0, p);
-}
-
-// A thread owns an item.
-template <class Items>
-__global__ void __launch_bounds__(kThreads) aria_item_kernel(Items p) {
-  if (item() < p.count) p(item());
-}
-
 template <class Items>
 void run(const Context& context, const Items& p) {
-  launch_items(context, aria_item_kernel<Items>, p.count, p);
+  launch_items(context, item_kernel<Items>, p.count, p);
 }
 
 // A thread owns a camera, so its sums stay in registers. Cells go by in shared memory.
@@ -73,7 +58,7 @@ void run(const Context& context, const aria::Support& p) {
 }
 
 // A thread owns a channel of a point.
-__global__ void __launch_bounds__(kThreads) aria_sample_kernel(aria::Sample p) {
+__global__ void __launch_bounds__(kItemThreads) aria_sample_kernel(aria::Sample p) {
   if (item() >= int64_t(p.size) * p.channels) return;
   const int point = item() / p.channels, channel = item() % p.channels;
   float sum = p.sums[item()];
@@ -126,7 +111,7 @@ void run(const Context& context, const aria::Pool& p) {
 }
 
 // A warp owns a point, and a lane some of its channels.
-__global__ void __launch_bounds__(kThreads) aria_unpool_kernel(aria::Unpool p) {
+__global__ void __launch_bounds__(kItemThreads) aria_unpool_kernel(aria::Unpool p) {
   if (item() / kWarp < p.count) p(item() / kWarp, item() % kWarp, kWarp);
 }
 

@@ -3,8 +3,9 @@
 namespace poptimal::cuda {
 
 const Backend& backend() {
-  static const Backend table = {"cuda",     true,   workspace_bytes, survey,   render,  moments,
-                                accumulate, factor, score,           variance, run_aria};
+  static const Backend table = {"cuda", true,     workspace_bytes, cull,
+                                render, moments,  accumulate,      factorize,
+                                score,  variance, run_aria,        run_space};
   return table;
 }
 

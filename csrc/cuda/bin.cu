@@ -1,5 +1,5 @@
 // Bins and sorts. Splats are sorted by depth, their entries are written in that order, and a stable
-// sort by tile then needs only the tile's bits. The survey has counted everything, so the host
+// sort by tile then needs only the tile's bits. The cull has counted everything, so the host
 // never waits. No atomics.
 #include <algorithm>
 
@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(kThreads) emit_kernel(Emit p) {
   const Box<float> pixels{float(splat.box.left), float(splat.box.top), float(splat.box.right),
                           float(splat.box.bottom)};
   uint32_t cells = 0;
-  for_each_span<Tile>(splat.shape, pixels, x * Tile::kWidth, y * Tile::kHeight,
+  for_each_span<Tile>(splat.conic, pixels, x * Tile::kWidth, y * Tile::kHeight,
                       [&](int row, float first, float end) {
                         cells |= ((1u << int(end)) - (1u << int(first))) << row * Tile::kColumns;
                       });

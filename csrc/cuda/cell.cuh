@@ -1,4 +1,4 @@
-// One warp's walk over the list of its tile. A block is one warp, which owns one cell; a lane owns
+// One warp's pass over the list of its tile. A block is one warp, which owns one cell; a lane owns
 // a pixel. The warp keeps only the entries whose key has its cell's bit.
 #pragma once
 
@@ -12,7 +12,7 @@ namespace poptimal::cuda {
 struct alignas(16) Staged {
   Patch<float> patch;
   int position, slot;
-  float colour[3], depth;
+  float color[3], depth;
 };
 
 // blockIdx.y is the view, so the views run one after another and the sums of each stay in L2.
@@ -65,10 +65,10 @@ struct Cell {
   }
 
   __device__ __forceinline__ Staged stage(const Splat& splat, int position, int slot) const {
-    return {Patch<float>::at(splat.shape, left + 0.5f, top + 0.5f),
+    return {Patch<float>::at(splat.conic, left + 0.5f, top + 0.5f),
             position,
             slot,
-            {splat.colour[0], splat.colour[1], splat.colour[2]},
+            {splat.color[0], splat.color[1], splat.color[2]},
             splat.depth};
   }
   __device__ __forceinline__ float power(const Staged& splat) const {
@@ -92,13 +92,13 @@ struct Ranking {
   }
 };
 
-// Blends front to back until every pixel has stopped, calling paint(weight, splat, pixel) for each
-// visit. With nullptr for that, it reads no colour. `staged` is shared memory for kWarp splats.
-template <class Painter>
+// Blends front to back until every pixel has stopped, calling visit(weight, splat, pixel) for each
+// visit. With nullptr for that, it reads no color. `staged` is shared memory for kWarp splats.
+template <class Visit>
 __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Splat* splats,
-                                                     const Settings& settings, Staged* staged,
-                                                     Painter paint) {
-  constexpr bool kPainting = !std::is_null_pointer_v<Painter>;
+                                                     const RasterSettings& settings, Staged* staged,
+                                                     Visit visit) {
+  constexpr bool kCompositing = !std::is_null_pointer_v<Visit>;
   auto pixel = Pixel<float, int>::start(cell.inside);
   Cell::Entry next = cell.fetch(threadIdx.x);
   for (int base = 0; base < cell.length; base += kWarp) {
@@ -107,7 +107,7 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
     const Ranking ranking(slot);
     if (slot >= 0) {
       const Staged splat = cell.stage(splats[slot], position, slot);
-      if constexpr (kPainting) {
+      if constexpr (kCompositing) {
         staged[ranking.rank] = splat;
       } else {
         staged[ranking.rank].patch = splat.patch;
@@ -117,7 +117,7 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
     __syncwarp();
     for (const Staged *splat = staged, *end = staged + ranking.count; splat != end; ++splat) {
       const float weight = blend_forward(cell.power(*splat), splat->position, settings, pixel);
-      if constexpr (kPainting) paint(weight, *splat, pixel);
+      if constexpr (kCompositing) visit(weight, *splat, pixel);
     }
     __syncwarp();
     if (!__ballot_sync(kAllLanes, pixel.is_open(settings))) break;

@@ -114,33 +114,33 @@ __device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, 
 template <class L>
 __device__ __forceinline__ Pixel<float, int> first_pass(const MomentCells& p, const Cell& cell,
                                                         CellMemory<L>& memory,
-                                                        Backdrop<L, float>& backdrop) {
-  Paint<float> paint;
+                                                        BackwardPixel<L, float>& state) {
+  Accumulator<float> accumulator;
   Pixel<float, int> pixel;
-  if constexpr (L::kPaints) {
+  if constexpr (L::kComposites) {
     pixel = forward(cell, p.lists.splats, p.settings, memory.first_pass,
                     [&](float weight, const Staged& splat, const Pixel<float, int>&) {
-                      paint.add(weight, splat.colour, splat.depth);
+                      accumulator.add(weight, splat.color, splat.depth);
                     });
-    paint.finish(pixel.transmittance, p.settings);
+    accumulator.finish(pixel.transmittance, p.settings);
   } else {
     pixel = forward(cell, p.lists.splats, p.settings, memory.first_pass, nullptr);
   }
   const float root_weight = square_root(cell.read(p.weights, 0, 1.f));
   if constexpr (L::kUpstream) {
     POPTIMAL_UNROLL
-    for (int c = 0; c < 3; ++c) backdrop.upstream.colour[c] = cell.read(p.colour, c, 0.f);
-    backdrop.upstream.depth = cell.read(p.depth, 0, 0.f);
-    backdrop.cover = cell.read(p.alpha, 0, 0.f);
-    if constexpr (L::kPaints) {
+    for (int c = 0; c < 3; ++c) state.upstream.color[c] = cell.read(p.color, c, 0.f);
+    state.upstream.depth = cell.read(p.depth, 0, 0.f);
+    state.cover = cell.read(p.alpha, 0, 0.f);
+    if constexpr (L::kComposites) {
       static_assert(Tile::kCellWidth == kLossWidth && Tile::kCellHeight == kLossHeight);
-      const float loss = warp_sum(backdrop.compare(paint, root_weight));
+      const float loss = warp_sum(state.compare(accumulator, root_weight));
       if (threadIdx.x == 0 && cell.inside)
         p.losses.at(cell.index, cell.top / kLossHeight, cell.left / kLossWidth) = loss;
     }
-    memory.upstream[threadIdx.x] = {backdrop.upstream};
+    memory.upstream[threadIdx.x] = {state.upstream};
   }
-  backdrop.start(root_weight, p.settings, pixel);
+  state.start(root_weight, p.settings, pixel);
   return pixel;
 }
 
@@ -149,9 +149,9 @@ __global__ void __launch_bounds__(kWarp, kWarpsPerSm<L>) moments_kernel(MomentCe
   CellMemory<L>& memory = *shared_memory<CellMemory<L>>();
   const bool ordered = p.only_cell >= 0;
   const Cell cell(p, p.lists, ordered ? blockIdx.x * Tile::kCells + p.only_cell : blockIdx.x);
-  if (cell.length == 0 && !L::kPaints) return;
-  Backdrop<L, float> backdrop{};
-  Pixel<float, int> pixel = first_pass(p, cell, memory, backdrop);
+  if (cell.length == 0 && !L::kComposites) return;
+  BackwardPixel<L, float> state{};
+  Pixel<float, int> pixel = first_pass(p, cell, memory, state);
 
   const auto target = [&](const Splat& splat, int slot) {
     if (!ordered) return slot;
@@ -163,8 +163,8 @@ __global__ void __launch_bounds__(kWarp, kWarpsPerSm<L>) moments_kernel(MomentCe
     POPTIMAL_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       const Staged splat = memory.backlog.group[i];
-      memory.pairs[i][threadIdx.x] = {backdrop.unblend(
-          cell.power(splat), splat.position, splat.colour, splat.depth, p.settings, pixel)};
+      memory.pairs[i][threadIdx.x] = {state.unblend(cell.power(splat), splat.position, splat.color,
+                                                    splat.depth, p.settings, pixel)};
     }
     __syncwarp();
     float sums[L::kSums];

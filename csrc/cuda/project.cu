@@ -1,7 +1,7 @@
 // Projection. A thread owns a Gaussian and takes up to 32 views in turn, so its parameters are read
-// once for all of them. A warp owns one Word of each view. No atomics.
+// once for all of them. A warp owns one VisibilityMask of each view. No atomics.
 //
-// This file is compiled without fusing of multiplies and adds, so that the survey and the
+// This file is compiled without fusing of multiplies and adds, so that the cull and the
 // projection round alike and agree on every box.
 #include "cuda/stages.cuh"
 
@@ -12,7 +12,7 @@ constexpr int kThreads = 128;
 constexpr int kTotalThreads = 512;
 
 // A warp reads the harmonics of its Gaussians together, so that the loads coalesce.
-__device__ __forceinline__ bool is_valid(const Scene& scene, int n, const float* raw) {
+__device__ __forceinline__ bool is_valid(const GaussianArrays& scene, int n, const float* raw) {
   const size_t floats = 3 * scene.coefficients, first = n / kWarp * kWarp;
   const size_t end = min(int(first) + kWarp, scene.count) * floats;
   bool valid = geometry_is_valid(raw, scene.form);
@@ -21,10 +21,10 @@ __device__ __forceinline__ bool is_valid(const Scene& scene, int n, const float*
   return valid;
 }
 
-// Leaves each word as Totals::of takes it.
-__global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
+// Leaves each mask as Totals::of takes it.
+__global__ void __launch_bounds__(kThreads) cull_kernel(Cull p) {
   const int n = blockIdx.x * kThreads + threadIdx.x;
-  if (n / kWordBits >= p.words_per_view()) return;
+  if (n / kMaskBits >= p.masks_per_view()) return;
   float raw[kGeometry];
   load_geometry(p.scene, min(n, p.scene.count - 1), raw);
   const bool broken =
@@ -38,18 +38,18 @@ __global__ void __launch_bounds__(kThreads) survey_kernel(Survey p) {
         bound(project(gaussian, camera, p.settings), camera, p.settings, box) && n < p.scene.count;
     const uint32_t visible = __ballot_sync(kAllLanes, seen);
     const int entries = warp_sum(seen ? int(Tile::count_under(box)) : 0);
-    if (n % kWordBits == 0) p.words_of(view)[n / kWordBits] = {visible, broken ? -1 : entries};
+    if (n % kMaskBits == 0) p.masks_of(view)[n / kMaskBits] = {visible, broken ? -1 : entries};
   }
 }
 
-// A block owns a view, and a thread a run of its words. Shared memory holds a scan over the runs.
-__global__ void __launch_bounds__(kTotalThreads) total_kernel(Survey p) {
+// A block owns a view, and a thread a run of its masks. Shared memory holds a scan over the runs.
+__global__ void __launch_bounds__(kTotalThreads) total_kernel(Cull p) {
   Totals* scan = shared_memory<Totals>();
-  const int thread = threadIdx.x, run = divide_up(p.words_per_view(), kTotalThreads);
-  const int first = thread * run, end = min(first + run, p.words_per_view());
-  Word* words = p.words_of(blockIdx.x);
+  const int thread = threadIdx.x, run = divide_up(p.masks_per_view(), kTotalThreads);
+  const int first = thread * run, end = min(first + run, p.masks_per_view());
+  VisibilityMask* masks = p.masks_of(blockIdx.x);
   Totals own{};
-  for (int i = first; i < end; ++i) own += Totals::of(words[i]);
+  for (int i = first; i < end; ++i) own += Totals::of(masks[i]);
   Totals sum = own;
   for (int step = 1; step < kTotalThreads; step *= 2) {
     scan[thread] = sum;
@@ -59,8 +59,8 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(Survey p) {
   }
   int before = sum.splats - own.splats;
   for (int i = first; i < end; ++i) {
-    words[i].splats_before = before;
-    before += count_bits(words[i].visible);
+    masks[i].splats_before = before;
+    before += count_bits(masks[i].visible);
   }
   if (thread == kTotalThreads - 1) p.totals[blockIdx.x] = sum;
 }
@@ -96,9 +96,9 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
     Box<float> box;
     bound(seen, camera, p.settings, box);
     p.splats[slot] = {
-        seen.shape,
+        seen.conic,
         {uint16_t(box.left), uint16_t(box.top), uint16_t(box.right), uint16_t(box.bottom)},
-        {shading.colour[0], shading.colour[1], shading.colour[2]},
+        {shading.color[0], shading.color[1], shading.color[2]},
         seen.depth};
     p.by_depth.keys[slot] = __float_as_uint(seen.depth);  // positive, so its bits sort as it does
     p.by_depth.values[slot] = slot;
@@ -108,10 +108,10 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
 
 }  // namespace
 
-void survey(const Context& context, const Survey& p) {
+void cull(const Context& context, const Cull& p) {
   const OnDevice device(context);
   const dim3 grid(divide_up(p.scene.count, kThreads), divide_up(p.count, kMaxBatchViews));
-  launch(context, survey_kernel, grid, kThreads, 0, p);
+  launch(context, cull_kernel, grid, kThreads, 0, p);
   launch(context, total_kernel, p.count, kTotalThreads, kTotalThreads * sizeof(Totals), p);
 }
 

@@ -8,29 +8,28 @@ struct RenderCells : Render {
   TileLists lists;
 };
 
-template <bool WithLandmarks>
+template <bool WithAux>
 __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
   const Cell cell(p, p.lists, blockIdx.x);
-  Paint<float> paint;
-  Landmarks<float, int> marks;
+  Accumulator<float> accumulator;
+  AuxOutputs<float, int> aux;
   const Pixel<float, int> pixel =
       forward(cell, p.lists.splats, p.settings, shared_memory<Staged>(),
               [&](float weight, const Staged& splat, const Pixel<float, int>& now) {
-                paint.add(weight, splat.colour, splat.depth);
-                if (WithLandmarks)
-                  marks.add(weight, now.transmittance, splat.depth, splat.position);
+                accumulator.add(weight, splat.color, splat.depth);
+                if (WithAux) aux.add(weight, now.transmittance, splat.depth, splat.position);
               });
   if (!cell.inside) return;
-  paint.finish(pixel.transmittance, p.settings);
+  accumulator.finish(pixel.transmittance, p.settings);
   POPTIMAL_UNROLL
-  for (int c = 0; c < 3; ++c) p.colour.at(cell.index, cell.y, cell.x, c) = paint.colour[c];
-  if (p.depth.data) p.depth.at(cell.index, cell.y, cell.x) = paint.depth;
+  for (int c = 0; c < 3; ++c) p.color.at(cell.index, cell.y, cell.x, c) = accumulator.color[c];
+  if (p.depth.data) p.depth.at(cell.index, cell.y, cell.x) = accumulator.depth;
   if (p.alpha.data) p.alpha.at(cell.index, cell.y, cell.x) = 1.f - pixel.transmittance;
-  if (WithLandmarks && p.pairs.data) p.pairs.at(cell.index, cell.y, cell.x) = marks.pairs;
-  if (WithLandmarks && p.counter.data) {
+  if (WithAux && p.pairs.data) p.pairs.at(cell.index, cell.y, cell.x) = aux.pairs;
+  if (WithAux && p.counter.data) {
     static_assert(Tile::kWidth == kInriaTile && Tile::kHeight == kInriaTile);
-    p.counter.at(cell.index, cell.y, cell.x) = marks.end;
-    p.median.at(cell.index, cell.y, cell.x) = marks.median;
+    p.counter.at(cell.index, cell.y, cell.x) = aux.end;
+    p.median.at(cell.index, cell.y, cell.x) = aux.median;
   }
 }
 
@@ -38,7 +37,7 @@ __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
 
 void render(const Context& context, const Render& p, Workspace& workspace) {
   const OnDevice device(context);
-  launch(context, p.has_landmarks() ? render_kernel<true> : render_kernel<false>, cell_grid(p),
+  launch(context, p.has_aux_outputs() ? render_kernel<true> : render_kernel<false>, cell_grid(p),
          kWarp, kWarp * sizeof(Staged), RenderCells{p, bin(context, p, 0, p.radii, workspace)});
 }
 

@@ -2,7 +2,7 @@
 // each view's in a fixed order. No atomics.
 //
 // A loop over Gaussians would have the compiler hoist so much that the block criteria spill.
-#include "cuda/sightings.cuh"
+#include "cuda/terms.cuh"
 
 namespace poptimal::cuda {
 namespace {
@@ -21,11 +21,11 @@ __global__ void __launch_bounds__(kThreads) score_kernel(ScoreTerms p) {
   if (thread >= gaussians * p.count || n >= p.scene.count) return;
   const int slot = p.slot(view, n);
   if (slot < 0) return;
-  Sighting<float> s;
-  PriorRow prior(p, n);
+  SplatTerms<float> s;
+  FactorRow factor(p, n);
   const float weight = p.weights ? p.weights[n] : 1.f;
-  p.terms[slot] = weight > 0.f && load_sighting(p, view, n, s)
-                      ? double(weight) * Criterion::change(s, p.selection, p.change, prior)
+  p.terms[slot] = weight > 0.f && load_terms(p, view, n, s)
+                      ? double(weight) * Criterion::change(s, p.columns, p.change, factor)
                       : 0.;
 }
 

@@ -81,15 +81,15 @@ __device__ __forceinline__ T warp_sum(T value) {
   return value;
 }
 
-__device__ __forceinline__ void load_geometry(const Scene& scene, size_t n, float* raw) {
+__device__ __forceinline__ void load_geometry(const GaussianArrays& scene, size_t n, float* raw) {
   POPTIMAL_UNROLL
   for (int i = 0; i < 3; ++i) {
     raw[kMean + i] = __ldg(scene.means + 3 * n + i);
-    raw[kScale + i] = __ldg(scene.log_scales + 3 * n + i);
+    raw[kScale + i] = __ldg(scene.scales + 3 * n + i);
   }
   POPTIMAL_UNROLL
   for (int i = 0; i < 4; ++i) raw[kQuat + i] = __ldg(scene.quats + 4 * n + i);
-  raw[kOpacity] = __ldg(scene.logit_opacities + n);
+  raw[kOpacity] = __ldg(scene.opacities + n);
 }
 
 // sort.cu. Each uses `bytes` of scratch, at least sort_scratch_bytes of its count.
@@ -104,7 +104,7 @@ void sort_pairs(const Context& context, SortBuffers& buffers, int count, int fir
 void inclusive_sum(const Context& context, int* values, int count, void* scratch, size_t bytes);
 
 // project.cu. Also fills `by_depth` with each splat's depth and slot, ready for sorting.
-void survey(const Context& context, const Survey& p);
+void cull(const Context& context, const Cull& p);
 void project_splats(const Context& context, const Batch& batch, Splat* splats,
                     const SortBuffers& by_depth, int* radii);
 
@@ -113,15 +113,16 @@ size_t workspace_bytes(const Context& context, const Extent& extent, int stride,
 TileLists bin(const Context& context, const Batch& batch, int stride, int* radii,
               Workspace& workspace);
 
-// render.cu, moments.cu, accumulate.cu, factor.cu, score.cu and variance.cu
+// render.cu, moments.cu, accumulate.cu, factorize.cu, score.cu and variance.cu
 void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
 void accumulate(const Context& context, const Accumulate& p);
-void factor(const Context& context, const Factor& p);
+void factorize(const Context& context, const Factorize& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 
-// aria.cu
+// aria.cu and space.cu
 void run_aria(const Context& context, const aria::Task& task);
+void run_space(const Context& context, const space::Task& task);
 
 }  // namespace poptimal::cuda

@@ -2,7 +2,7 @@
 // and the Hessian.
 #pragma once
 
-#include "math/types.h"
+#include "math/gaussians.h"
 
 namespace poptimal {
 

@@ -12,8 +12,9 @@ file(GLOB kernels CONFIGURE_DEPENDS ${csrc}/cuda/*.cu)
 list(FILTER kernels EXCLUDE REGEX "sort\\.cu$")
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -xc++)
 
-pybind11_add_module(_native NO_EXTRAS ${kernels} ${csrc}/bindings.cpp backends.cpp faults.cpp
+pybind11_add_module(_native NO_EXTRAS ${kernels} ${csrc}/python/module.cpp backends.cpp faults.cpp
                     runtime.cpp sort.cpp)
+include(${csrc}/python/dlpack.cmake)
 target_include_directories(_native BEFORE PRIVATE include ${csrc})
 target_compile_options(_native PRIVATE -O1 -ffp-contract=off -fno-strict-aliasing)
 # Between them, the two builds cover the vector atomics of sm_90 and the scalar ones before it.

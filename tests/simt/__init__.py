@@ -83,7 +83,8 @@ class Engine:
 
     def upload(self, value, copies):
         if isinstance(value, tuple):
-            return tuple(self.upload(item, copies) for item in value)
+            rebuild = getattr(value, "_make", tuple)  # records are read by name
+            return rebuild(self.upload(item, copies) for item in value)
         if not isinstance(value, torch.Tensor) or not value.numel():
             return value
         last = sum(

@@ -1,0 +1,56 @@
+// Factors a history. A warp owns a Gaussian, and a lane some of its columns. A full block lies in
+// shared memory. No atomics.
+#include "cuda/stages.cuh"
+
+namespace poptimal::cuda {
+namespace {
+
+constexpr int kWarps = 8;  // in a block of the kernel that needs no shared memory
+
+struct Warp {
+  static constexpr int kSize = kWarp, kColumns = divide_up(kMaxParameters, kWarp);
+  int rank;
+
+  __device__ __forceinline__ void sync() const { __syncwarp(); }
+  __device__ __forceinline__ double total(double x) const { return warp_sum(x); }
+  __device__ __forceinline__ static double root(double x) { return sqrt(x); }
+};
+
+__global__ void __launch_bounds__(kWarps* kWarp) factorize_small_kernel(Factorize p) {
+  const int i = blockIdx.x * kWarps + threadIdx.x / kWarp;
+  if (i >= p.count) return;
+  const size_t row = p.row(i);
+  factorize_small(Warp{int(threadIdx.x % kWarp)}, p.columns, p.structure, p.values, row,
+                  p.regularization, p.factor + row * p.factor_stride,
+                  p.traces ? p.traces + row : nullptr);
+}
+
+__global__ void __launch_bounds__(kWarp) factorize_block_kernel(Factorize p) {
+  double* block = shared_memory<double>();
+  const int lane = threadIdx.x, width = triangle(p.columns.size);
+  const size_t row = p.row(blockIdx.x);
+  const double* values = static_cast<const double*>(p.values) + row * width;
+  bool seen = false;
+  for (int i = lane; i < width; i += kWarp) seen |= (block[i] = values[i]) != 0;
+  __syncwarp();
+  const float* q = p.quats + 4 * row;
+  const double quat[4] = {q[0], q[1], q[2], q[3]};
+  float* factor = p.factor + row * p.factor_stride;
+  const double trace = BlockCholesky<Warp, double>{{lane}, block, p.columns.size}.run(
+      p.columns, p.change, p.regularization, quat, __ballot_sync(kAllLanes, seen),
+      [&](int place, double entry) { factor[place] = entry; });
+  if (p.traces && lane == 0) p.traces[row] = trace;
+}
+
+}  // namespace
+
+void factorize(const Context& context, const Factorize& p) {
+  const OnDevice device(context);
+  if (p.structure == Structure::kBlock)
+    launch(context, factorize_block_kernel, p.count, kWarp,
+           sizeof(double) * triangle(p.columns.size), p);
+  else
+    launch(context, factorize_small_kernel, divide_up(p.count, kWarps), kWarps * kWarp, 0, p);
+}
+
+}  // namespace poptimal::cuda
