@@ -103,7 +103,7 @@ inline void* to_values(Place place, const Tensor& values, Structure structure, i
 class Arguments {
  public:
   Arguments(Place place, Record record) : place_(place) {
-    const ViewSet views = to_views(place, record.get<Record>("scene"), record.get<Record>("rules"),
+    const ViewSet views = to_views(place, record.get<Record>("scene"), record.get<Record>("raster"),
                                    record.get("cameras"), record.get("words"));
     const auto indices = record.get<std::vector<int>>("indices");
     const auto first_slots = record.get<std::vector<int>>("first_slots");
