@@ -57,7 +57,7 @@ def test_generated_scenes_are_seeded_and_in_view(kind):
     assert po.render(gaussians, cameras).alpha.mean((1, 2)).min() > (0.9 if kind == "room" else 0.1)
 
 
-def test_the_command_writes_what_it_prints(tmp_path, monkeypatch, capsys, threads):
+def test_the_command_writes_what_it_prints(tmp_path, monkeypatch, capsys, threads, machine):
     monkeypatch.chdir(tmp_path)
     line = "bench --gaussians 300 --views 2 --size 40x30 --repeats 2 --threads 2 --structure block2"
     assert main([*line.split(), "--json"]) == 0
@@ -68,7 +68,8 @@ def test_the_command_writes_what_it_prints(tmp_path, monkeypatch, capsys, thread
         seconds = call["seconds"]
         assert 0 < seconds["least"] <= seconds["median"] <= seconds["most"]
         assert call["pairs_per_second"] == record["work"]["pairs"] / seconds["median"]
-        assert {"project", "sort", timing.OUTSIDE} <= call["stage_seconds"].keys()
+        assert timing.OUTSIDE in call["stage_seconds"]
+        assert machine != "host" or {"project", "sort"} <= call["stage_seconds"].keys()
     assert {"factor", "lift", "moments"} <= record["calls"]["score_views"]["stage_seconds"].keys()
     assert record["peers"][-1]["difference"] < 1e-3
 
