@@ -69,6 +69,7 @@ inline RasterSettings to_settings(Record record) {
   RasterSettings s;
   std::copy_n(record.get<std::array<float, 3>>("background").begin(), 3, s.background);
   s.near = record.get<float>("near");
+  s.blur = record.get<float>("blur");
   s.max_alpha = record.get<float>("max_alpha");
   s.flat_alpha = record.get<float>("flat_alpha");
   s.min_transmittance = record.get<float>("min_transmittance");

@@ -66,6 +66,7 @@ class RasterSettings(NamedTuple):
 
     background: tuple[float, float, float]
     near: float
+    blur: float
     max_alpha: float
     flat_alpha: float
     min_transmittance: float

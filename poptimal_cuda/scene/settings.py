@@ -20,6 +20,8 @@ class RenderSettings:
         antialiased: Whether opacity is scaled down to make up for the screen-space blur.
         inria_rules: Whether to follow Inria's rasteriser where it departs from the exact model:
             in a splat's reach, in the clamp on the projection, and in the derivative of the cap.
+        blur: The variance added to every splat on the screen, in square pixels. It is gsplat's
+            `eps2d` and Mip-Splatting's `kernel_size`.
     """
 
     background: Color = (0.0, 0.0, 0.0)
@@ -27,6 +29,7 @@ class RenderSettings:
     max_alpha: float = 0.99
     antialiased: bool = False
     inria_rules: bool = False
+    blur: float = 0.3
 
     def __post_init__(self) -> None:
         channels = as_floats("background", self.background, 3).tolist()
@@ -34,6 +37,7 @@ class RenderSettings:
         object.__setattr__(self, "background", background)
         object.__setattr__(self, "near", as_number("near", self.near, 1e-9, 1e15))
         object.__setattr__(self, "max_alpha", as_number("max_alpha", self.max_alpha, 0.01, 0.9999))
+        object.__setattr__(self, "blur", as_number("blur", self.blur, 1e-4, 100))
         check_type("antialiased", self.antialiased, bool)
         check_type("inria_rules", self.inria_rules, bool)
 
@@ -61,6 +65,7 @@ class RenderSettings:
         return RasterSettings(
             background=self.background,
             near=self.near,
+            blur=self.blur,
             max_alpha=self.max_alpha,
             flat_alpha=float("inf") if inria else self.max_alpha,
             # Two capped splats leave exactly 1e-4, which is not under it. In float32 they leave a

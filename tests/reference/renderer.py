@@ -121,7 +121,7 @@ def render_view(splats, camera, settings, held_depths=False):
     mean, sharp, depth = project(
         splats, viewmat, K, torch.tensor([width, height]).double(), settings
     )
-    covariance = sharp + 0.3 * torch.eye(2).double()
+    covariance = sharp + settings.blur * torch.eye(2).double()
     opacity = splats.opacities
     if settings.antialiased:
         floor = 0.005**2 if settings.inria_rules else 1e-30

@@ -185,9 +185,10 @@ POPTIMAL_INLINE void opacity_row(const Gaussian<F>& g, const Projection<F>& p,
   if (!settings.antialiased) return;
   const Conic<F>& s = p.conic;
   const float floor = settings.min_compensation * settings.min_compensation;
-  const F gain = select(p.compensation > floor, kBlur / p.compensation, F(0.f));
-  const F k[3] = {gain * (s.xx * s.xx * (1.f - kBlur * s.yy * s.yy) + s.xy * s.xy),
-                  gain * s.xy * s.yy, gain * s.yy * s.yy * (1.f - kBlur * s.xx * s.xx)};
+  const float blur = settings.blur;
+  const F gain = select(p.compensation > floor, blur / p.compensation, F(0.f));
+  const F k[3] = {gain * (s.xx * s.xx * (1.f - blur * s.yy * s.yy) + s.xy * s.xy),
+                  gain * s.xy * s.yy, gain * s.yy * s.yy * (1.f - blur * s.xx * s.xx)};
   POPTIMAL_UNROLL
   for (int i = 0; i < kOpacity; ++i) b.column[i][0] = dot3(k, b.column[i] + 3);
 }

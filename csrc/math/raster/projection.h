@@ -8,8 +8,6 @@
 
 namespace poptimal {
 
-constexpr float kBlur = 0.3f;  // pixels^2 added to the diagonal of every screen covariance
-
 // The part of the projection that no camera changes.
 template <class F>
 struct Gaussian {
@@ -126,9 +124,9 @@ POPTIMAL_INLINE Projection<F> project(const Gaussian<F>& g, const Camera& camera
     across[j] = unit_x[j] * g.scale[j];
     down[j] = unit_y[j] * g.scale[j];
   }
-  p.variance[0] = dot3(across, across) + kBlur;
-  p.variance[1] = dot3(down, down) + kBlur;
-  const F yy = 1.f / square_root(p.variance[1]), blur_share = kBlur * yy * yy;
+  p.variance[0] = dot3(across, across) + settings.blur;
+  p.variance[1] = dot3(down, down) + settings.blur;
+  const F yy = 1.f / square_root(p.variance[1]), blur_share = settings.blur * yy * yy;
 
   // C00 C11 - C01^2 cancels for a needle. Expanded over pairs of axes it is a sum of squares, and
   // dividing by C11 first keeps it from overflowing.
@@ -141,7 +139,7 @@ POPTIMAL_INLINE Projection<F> project(const Gaussian<F>& g, const Camera& camera
     const F term = (area[i] * yy) * g.scale[j] * g.scale[k];
     sharp = sharp + term * term;
   }
-  const F row_variance = sharp + dot3(across, across) * blur_share + kBlur;  // det(C) / C11
+  const F row_variance = sharp + dot3(across, across) * blur_share + settings.blur;  // det(C) / C11
   const F xx = 1.f / square_root(row_variance);
   POPTIMAL_UNROLL
   for (int i = 0; i < 3; ++i) {

@@ -6,6 +6,7 @@ namespace poptimal {
 struct RasterSettings {
   float background[3];
   float near;
+  float blur;  // pixels^2 added to the diagonal of every screen covariance
   float max_alpha;
   float flat_alpha;  // an alpha above this has no derivative
   float min_transmittance;
