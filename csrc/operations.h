@@ -222,7 +222,8 @@ struct Factorize {
   Structure structure;
   Change change;
   double regularization;
-  const void* values;  // as in Accumulate
+  const void* values;   // as in Accumulate
+  const float* scales;  // [Gaussians, columns.size], for kScaledFall only
   const float* quats;
   const int64_t* rows;  // [count], if given: the only Gaussians to factor
   int count;
@@ -231,6 +232,9 @@ struct Factorize {
   double* traces;  // [Gaussians], if given: tr(Sigma)
 
   POPTIMAL_INLINE size_t row(int i) const { return rows ? rows[i] : i; }
+  POPTIMAL_INLINE const float* scales_of(size_t row) const {
+    return scales ? scales + row * columns.size : nullptr;
+  }
 };
 
 // A score is added up in a fixed order: on a CPU from this many partial sums for each view, and on
@@ -255,6 +259,7 @@ struct Backend {
   void (*moments)(const Context&, const Moments&, Workspace&);
   void (*accumulate)(const Context&, const Accumulate&);
   void (*factorize)(const Context&, const Factorize&);
+  void (*pair_eigenvalues)(const Context&, const PairEigenvalues&);
   void (*score)(const Context&, const Score&, Workspace&);
   void (*variance)(const Context&, const Variance&, Workspace&);
   void (*run_aria)(const Context&, const aria::Task&);

@@ -1,5 +1,5 @@
 // Factors a history. For full blocks a lane owns a Gaussian; otherwise a thread takes them in turn.
-#include "cpu/stages.h"
+#include "cpu/items.h"
 
 namespace poptimal::POPTIMAL_ISA {
 namespace {
@@ -40,14 +40,22 @@ void factorize_lanes(const Factorize& p, const size_t* rows, bool seen) {
     for (int lane = 0; lane < kWide; ++lane) entries[lane] = values[lane][i];
     block[i] = entries;
   }
-  const Doubles traces = BlockCholesky<Alone, Doubles>{{}, block, size}.run(
-      p.columns, p.change, p.regularization, quat, seen,
-      [&](int place, Doubles entries) POPTIMAL_LAMBDA {
-        typedef float Narrow __attribute__((vector_size(4 * kWide)));
-        const Narrow narrow = __builtin_convertvector(entries, Narrow);
-        POPTIMAL_UNROLL
-        for (int lane = 0; lane < kWide; ++lane) factors[lane][place] = narrow[lane];
-      });
+  const BlockCholesky<Alone, Doubles> cholesky{{}, block, size};
+  Doubles scales[kMaxParameters];
+  if (p.scales) {
+    for (int lane = 0; lane < kWide; ++lane)
+      for (int i = 0; i < size; ++i) scales[i][lane] = p.scales_of(rows[lane])[i];
+    cholesky.scale(scales);
+  }
+  const Doubles traces =
+      cholesky.run(p.columns, p.change, p.regularization, quat, seen,
+                   [&](int place, int parameter, Doubles entries) POPTIMAL_LAMBDA {
+                     typedef float Narrow __attribute__((vector_size(4 * kWide)));
+                     Narrow narrow = __builtin_convertvector(entries, Narrow);
+                     if (p.scales) narrow *= __builtin_convertvector(scales[parameter], Narrow);
+                     POPTIMAL_UNROLL
+                     for (int lane = 0; lane < kWide; ++lane) factors[lane][place] = narrow[lane];
+                   });
   for (int lane = 0; p.traces && lane < kWide; ++lane) p.traces[rows[lane]] = traces[lane];
 }
 
@@ -77,9 +85,12 @@ void factorize(const Context& context, const Factorize& p) {
     for (int i = first; i < end; ++i) {
       const size_t row = p.row(i);
       factorize_small(Alone{}, p.columns, p.structure, p.values, row, p.regularization,
-                      p.factor + row * p.factor_stride, p.traces ? p.traces + row : nullptr);
+                      p.scales_of(row), p.factor + row * p.factor_stride,
+                      p.traces ? p.traces + row : nullptr);
     }
   });
 }
+
+void pair_eigenvalues(const Context& context, const PairEigenvalues& p) { run_items(context, p); }
 
 }  // namespace poptimal::POPTIMAL_ISA

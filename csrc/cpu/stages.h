@@ -153,6 +153,7 @@ void variance(const Context& context, const Variance& p, Workspace& workspace);
 // accumulate.cpp, factorize.cpp and score.cpp
 void accumulate(const Context& context, const Accumulate& p);
 void factorize(const Context& context, const Factorize& p);
+void pair_eigenvalues(const Context& context, const PairEigenvalues& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 
 // aria.cpp and space.cpp

@@ -1,6 +1,6 @@
 // Factors a history. A warp owns a Gaussian, and a lane some of its columns. A full block lies in
 // shared memory. No atomics.
-#include "cuda/stages.cuh"
+#include "cuda/items.cuh"
 
 namespace poptimal::cuda {
 namespace {
@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) factorize_small_kernel(Factoriz
   if (i >= p.count) return;
   const size_t row = p.row(i);
   factorize_small(Warp{int(threadIdx.x % kWarp)}, p.columns, p.structure, p.values, row,
-                  p.regularization, p.factor + row * p.factor_stride,
+                  p.regularization, p.scales_of(row), p.factor + row * p.factor_stride,
                   p.traces ? p.traces + row : nullptr);
 }
 
@@ -36,9 +36,14 @@ __global__ void __launch_bounds__(kWarp) factorize_block_kernel(Factorize p) {
   const float* q = p.quats + 4 * row;
   const double quat[4] = {q[0], q[1], q[2], q[3]};
   float* factor = p.factor + row * p.factor_stride;
-  const double trace = BlockCholesky<Warp, double>{{lane}, block, p.columns.size}.run(
-      p.columns, p.change, p.regularization, quat, __ballot_sync(kAllLanes, seen),
-      [&](int place, double entry) { factor[place] = entry; });
+  const BlockCholesky<Warp, double> cholesky{{lane}, block, p.columns.size};
+  const float* scales = p.scales_of(row);
+  if (scales) cholesky.scale(scales);
+  const double trace =
+      cholesky.run(p.columns, p.change, p.regularization, quat, __ballot_sync(kAllLanes, seen),
+                   [&](int place, int parameter, double entry) {
+                     factor[place] = float(entry) * (scales ? scales[parameter] : 1.f);
+                   });
   if (p.traces && lane == 0) p.traces[row] = trace;
 }
 
@@ -51,6 +56,11 @@ void factorize(const Context& context, const Factorize& p) {
            sizeof(double) * triangle(p.columns.size), p);
   else
     launch(context, factorize_small_kernel, divide_up(p.count, kWarps), kWarps * kWarp, 0, p);
+}
+
+void pair_eigenvalues(const Context& context, const PairEigenvalues& p) {
+  const OnDevice device(context);
+  launch_items(context, item_kernel<PairEigenvalues>, p.count, p);
 }
 
 }  // namespace poptimal::cuda

@@ -118,6 +118,7 @@ void render(const Context& context, const Render& p, Workspace& workspace);
 void moments(const Context& context, const Moments& p, Workspace& workspace);
 void accumulate(const Context& context, const Accumulate& p);
 void factorize(const Context& context, const Factorize& p);
+void pair_eigenvalues(const Context& context, const PairEigenvalues& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 

@@ -46,18 +46,17 @@ inline Columns to_columns(Record record, int coefficients = kMaxCoefficients) {
 }
 
 inline GaussianArrays to_scene(Place place, Record scene) {
-  const Tensor means = scene.get("means"), scales = scene.get("log_scales"),
-               quats = scene.get("quats"), opacities = scene.get("logit_opacities"),
-               sh = scene.get("sh");
+  const Tensor means = scene.get("means"), scales = scene.get("scales"), quats = scene.get("quats"),
+               opacities = scene.get("opacities"), sh = scene.get("sh");
   const bool plain_color = scene.get<bool>("plain_color");
   const int64_t n = means.size(0), k = sh.size(1);
   require(n <= kMaxCount, "too many Gaussians");
   require(k == 1 || (!plain_color && (k == 4 || k == 9 || k == 16)),
           "bad number of SH coefficients");
   return {means.data<float>("means", place, {n, 3}),
-          scales.data<float>("log_scales", place, {n, 3}),
+          scales.data<float>("scales", place, {n, 3}),
           quats.data<float>("quats", place, {n, 4}),
-          opacities.data<float>("logit_opacities", place, {n}),
+          opacities.data<float>("opacities", place, {n}),
           sh.data<float>("sh", place, {n, k, 3}),
           int(n),
           int(k),
@@ -105,7 +104,7 @@ class Arguments {
  public:
   Arguments(Place place, Record record) : place_(place) {
     const ViewSet views = to_views(place, record.get<Record>("scene"), record.get<Record>("raster"),
-                                   record.get("cameras"), record.get("words"));
+                                   record.get("cameras"), record.get("masks"));
     const auto indices = record.get<std::vector<int>>("indices");
     const auto first_slots = record.get<std::vector<int>>("first_slots");
     const size_t count = views.count;

@@ -130,20 +130,33 @@ class Engine {
 
   void factorize(Record chosen, const std::string& name, const std::string& change_name,
                  double regularization, const Tensor& values, const Tensor& quats,
-                 const Maybe& rows, const Tensor& factor, const Maybe& traces) const {
+                 const Maybe& rows, const Tensor& factor, const Maybe& traces,
+                 const Maybe& scales) const {
     const Columns columns = to_columns(chosen);
     const auto structure = to_enum<Structure>(name, kStructures);
     const auto change = to_enum<Change>(change_name, kChanges);
     const int64_t count = values.size(0);
     const int width = factor_width(structure, change, columns);
+    require(bool(scales) == (change == Change::kScaledFall), "scales go with scaled_fall");
     run(backend_->factorize,
         Factorize{columns, structure, change, regularization,
                   to_values(place_, values, structure, columns.size),
+                  scales ? scales->data<float>("scales", place_, {count, columns.size}) : nullptr,
                   quats.data<float>("quats", place_, {count, 4}),
                   rows ? rows->data<int64_t>("rows", place_, {Tensor::kAny}) : nullptr,
                   int(rows ? rows->size(0) : count),
                   factor.data<float>("factor", place_, {count, width}), width,
                   traces ? traces->data<double>("traces", place_, {count}) : nullptr});
+  }
+
+  void pair_eigenvalues(const Tensor& values, const Tensor& out) const {
+    const int64_t rows = values.size(0);
+    const int size = out.size(1);
+    run(backend_->pair_eigenvalues,
+        PairEigenvalues{
+            rows * divide_up(size, 2),
+            values.data<double>("values", place_, {rows, stored_width(Structure::kBlock2, size)}),
+            out.data<double>("eigenvalues", place_, {rows, size}), size});
   }
 
   void score(Record batch, const std::string& layout, const Tensor& sums, Record chosen,

@@ -21,6 +21,35 @@ void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 #endif
 }
 
+py::slice run_of(size_t first, size_t end) {
+  return py::slice(py::int_(first), py::int_(end), py::none());
+}
+
+// Where each group of geometric parameters is among a Gaussian's.
+py::dict geometry_columns() {
+  using namespace py::literals;
+  return py::dict("means"_a = run_of(kMean, kScale), "log_scales"_a = run_of(kScale, kQuat),
+                  "quats"_a = run_of(kQuat, kOpacity),
+                  "logit_opacities"_a = run_of(kOpacity, kGeometry));
+}
+
+// Where each field is among the floats of a Lens, in order. A Camera has those before "fisheye".
+py::dict lens_columns() {
+  const std::pair<const char*, size_t> starts[] = {{"rotation", offsetof(Camera, rotation)},
+                                                   {"eye", offsetof(Camera, eye)},
+                                                   {"eye_rest", offsetof(Camera, eye_rest)},
+                                                   {"focal", offsetof(Camera, fx)},
+                                                   {"center", offsetof(Camera, cx)},
+                                                   {"size", offsetof(Camera, width)},
+                                                   {"fisheye", sizeof(Camera)},
+                                                   {"", sizeof(aria::Lens)}};
+  py::dict columns;
+  for (const auto* field = starts; *field->first; ++field)
+    columns[field->first] =
+        run_of(field[0].second / sizeof(float), field[1].second / sizeof(float));
+  return columns;
+}
+
 }  // namespace
 }  // namespace poptimal
 
@@ -31,7 +60,7 @@ PYBIND11_MODULE(_native, module) {
   py::dict strides;
   for (const std::string& name : kLayouts)
     strides[name.c_str()] = stride_of(to_enum<Sums>(name, kLayouts));
-  strides["spread"] = kProjectedFloats;
+  strides["projected"] = kProjectedFloats;
   module.attr("BACKENDS") = names;
   module.attr("STRIDES") = strides;
   module.attr("CUDA_BUILD") = cuda_build();
@@ -43,17 +72,22 @@ PYBIND11_MODULE(_native, module) {
   module.attr("MAX_BATCH_VIEWS") = kMaxBatchViews;
   module.attr("MAX_IMAGE_SIZE") = kMaxImageSize;
   module.attr("TOO_LARGE") = kTooLarge;
-  module.attr("WORD_BITS") = kMaskBits;
+  module.attr("MASK_BITS") = kMaskBits;
   module.attr("LOSS_BLOCK") = std::make_pair(kLossWidth, kLossHeight);
   module.attr("FARTHEST_CELL") = space::kFarthest;
   module.attr("LONGEST_RAY") = space::kLongestRay;
+  module.attr("KEY_BITS") = space::kKeyBits;
+  module.attr("BRICK_SHIFT") = space::kBrickShift;
+  module.attr("RIGID_TOLERANCE") = kRigidTolerance;
+  module.attr("GEOMETRY") = geometry_columns();
+  module.attr("LENS_COLUMNS") = lens_columns();
   module.attr("ROUNDING") = kRounding;
   module.def("limit", [](const std::string& form, int field) {
     require(field >= 0 && field < kFields, "no such field");
     const Range range = limit(to_enum<Form>(form, kForms), field);
     return std::make_pair(range.low, range.high);
   });
-  module.def("prior_width",
+  module.def("factor_width",
              [](Record columns, const std::string& structure, const std::string& change) {
                return factor_width(to_enum<Structure>(structure, kStructures),
                                    to_enum<Change>(change, kChanges), to_columns(columns));
@@ -69,11 +103,12 @@ PYBIND11_MODULE(_native, module) {
   space::bind(engine);
   engine.def(py::init<const std::string&, int, int, uintptr_t, bool>())
       .def("workspace_bytes", &Engine::workspace_bytes)
-      .def("survey", &Engine::cull)
+      .def("cull", &Engine::cull)
       .def("render", &Engine::render)
       .def("moments", &Engine::moments)
       .def("accumulate", &Engine::accumulate)
-      .def("factor", &Engine::factorize)
+      .def("factorize", &Engine::factorize)
+      .def("pair_eigenvalues", &Engine::pair_eigenvalues)
       .def("score", &Engine::score)
       .def("variance", &Engine::variance);
 }

@@ -11,10 +11,11 @@ from .base import Criterion
 
 
 class FactoredCriterion(Criterion):
-    change: str  # which sum the kernel forms: Change in csrc/math/
+    change: str  # which sum the kernel forms: Change in csrc/math/hessian/factor.h
     needs_traces: ClassVar[bool] = False
     factor: Tensor  # [N, factor width]: of Sigma = (H + lambda I)^-1
     traces: Tensor  # [N]: tr(Sigma), if they are needed
+    scales: Tensor | None = None  # [N, D]: for "scaled_fall", which factorizes S H S + I
 
     def factorize(self, rows: Tensor | None = None) -> None:
         if rows is None:
@@ -26,16 +27,17 @@ class FactoredCriterion(Criterion):
         self._fill_factor(rows)
 
     def _fill_factor(self, rows: Tensor | None) -> None:
-        self.pipeline.engine.factor(
+        self.pipeline.engine.factorize(
             self.columns,
             self.structure.name,
             self.change,
-            self.regularization,
+            self.regularization if self.scales is None else 1.0,
             self.history.values,
             self.pipeline.scene.quats,
             rows,
             self.factor,
             self.traces if self.needs_traces else None,
+            self.scales,
         )
 
     def measure(self, step: Step, out: Tensor) -> None:

@@ -1,7 +1,6 @@
 """I-optimality: T, with each parameter in units of what the target views tell about it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -15,6 +14,7 @@ from .factored import FactoredCriterion
 class IOptimality(FactoredCriterion):
     name = "I"
     default_regularization = 0.0  # it has a prior of its own, which has no units
+    change = "scaled_fall"
     takes_targets = True
     needs_traces = True
 
@@ -25,7 +25,6 @@ class IOptimality(FactoredCriterion):
 
     def prepare(self, ranks: Ranks) -> None:
         own, pipeline = self.structure.parameters, self.targets or self.pipeline
-        self.change = "trace_fall" if self.structure.name == "block" else "scaled_fall"
         # sh_rest would outnumber all else by three to one, and tells little that sh_dc does not.
         counted = [group for group in own.groups if group != "sh_rest"] or ["sh_rest"]
         summed = Parameters.parse([*counted, "sh_dc"], own.sh_degree)
@@ -42,30 +41,6 @@ class IOptimality(FactoredCriterion):
             self.scales[:, own.span(group)] = prior.rsqrt().masked_fill_(prior < 1e-30, 0)
         areas = mean[:, summed.span("sh_dc")].sum(1).pow_(self.AREA_POWER)
         self.weights = areas if self.weights is None else areas * self.weights
-
-    def _fill_factor(self, rows: Tensor | None) -> None:
-        name, size = self.structure.name, self.structure.size
-        for chunk in self._chunks(rows):
-            scales, prior, traces = self.scales[chunk], self.factor[chunk], self.traces[chunk]
-            values = self.structure.scaled(self.history.values[chunk], scales)
-            quats = self.pipeline.scene.quats[chunk]
-            self.pipeline.engine.factor(
-                self.columns, name, self.change, 1.0, values, quats, None, prior, traces
-            )
-            if name == "block":
-                prior *= scales[:, self._rows_of_factor]
-            else:
-                prior[:, -size:] = scales
-            if rows is not None:  # then those were copies
-                self.factor[chunk], self.traces[chunk] = prior, traces
-
-    @cached_property
-    def _rows_of_factor(self) -> Tensor:
-        """The parameter of each entry in a block's row of the prior: csrc/math/prior.h."""
-        size, geometry = self.structure.size, self.structure.parameters.geometry
-        firsts = [j if j < geometry else j - (j - geometry) % 3 for j in range(size)]
-        rows = [row for first in firsts + [0] * size for row in range(first, size)]
-        return torch.tensor(rows, device=self.pipeline.device)
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         share = measured / self._total(self.traces).clamp(min=1e-300)

@@ -22,14 +22,20 @@ THREADED: bool = _native.THREADED
 MAX_BATCH_VIEWS: int = _native.MAX_BATCH_VIEWS
 MAX_IMAGE_SIZE: int = _native.MAX_IMAGE_SIZE
 TOO_LARGE: int = _native.TOO_LARGE
-WORD_BITS: int = _native.WORD_BITS
+MASK_BITS: int = _native.MASK_BITS  # Gaussians in one visibility mask
+WORD_BITS = MASK_BITS
 STRIDES: dict[str, int] = _native.STRIDES  # floats for each splat, by layout
 LOSS_BLOCK: tuple[int, int] = _native.LOSS_BLOCK  # width and height
 FARTHEST_CELL: float = _native.FARTHEST_CELL
 LONGEST_RAY: int = _native.LONGEST_RAY
+KEY_BITS: int = _native.KEY_BITS  # for each axis, in the key of a voxel or a brick
+BRICK_SHIFT: int = _native.BRICK_SHIFT  # log2 of a brick's side, in cells
+RIGID_TOLERANCE: float = _native.RIGID_TOLERANCE  # on each entry of R R^T - I
+GEOMETRY: dict[str, slice] = _native.GEOMETRY  # the parameters before the SH coefficients
+LENS_COLUMNS: dict[str, slice] = _native.LENS_COLUMNS  # of a packed camera, in order
 ROUNDING: float = _native.ROUNDING
 limit: Callable[[str, int], tuple[float, float]] = _native.limit
-factor_width: Callable[["Columns", str, str], int] = _native.prior_width
+factor_width: Callable[["Columns", str, str], int] = _native.factor_width
 find_fault: Callable[[Any], tuple[int, str] | None] = _native.find_fault
 camera_table: Callable[[Any, Any, Any, Sequence[float]], Any] = _native.camera_table
 time_stages: Callable[[bool], dict[str, float]] = _native.time_stages
@@ -44,25 +50,25 @@ REBUILD = (
 
 
 class SceneTensors(NamedTuple):
-    """Contiguous float32 tensors on one device. For `form`, see csrc/math/types.h."""
+    """Contiguous float32 tensors on one device. For `form`, see csrc/math/gaussians.h."""
 
     means: Tensor
-    log_scales: Tensor
+    scales: Tensor  # logarithms, if the form is raw
     quats: Tensor
-    logit_opacities: Tensor
+    opacities: Tensor  # logits, if the form is raw
     sh: Tensor
     form: str = "raw"
     plain_color: bool = False
 
 
 class PackedCameras(NamedTuple):
-    table: Tensor  # [C, 21]: a Camera of csrc/math/types.h in each row
+    table: Tensor  # [C, 21]: a Camera of csrc/math/camera/pinhole.h in each row
     sizes: list[list[int]]  # width and height
     names: list[str]
 
 
 class RasterSettings(NamedTuple):
-    """Settings in csrc/math/types.h."""
+    """RasterSettings in csrc/math/raster/settings.h."""
 
     background: tuple[float, float, float]
     near: float
@@ -78,12 +84,12 @@ class RasterSettings(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Surveyed views that go in one launch: Batch in csrc/operations.h."""
+    """Culled views that go in one launch: Batch in csrc/operations.h."""
 
     scene: SceneTensors
     raster: RasterSettings
     cameras: Tensor  # [V, 21]
-    words: Tensor  # [V, ceil(N / 32), 2]
+    masks: Tensor  # [V, ceil(N / 32), 2]
     indices: list[int]  # [V]: each view's row in the images and the results
     first_slots: list[int]  # [V + 1]
     entries: int
@@ -136,12 +142,12 @@ class Engine(Protocol):
         /,
     ) -> int: ...
 
-    def survey(
+    def cull(
         self,
         scene: SceneTensors,
         raster: RasterSettings,
         cameras: Tensor,
-        words: Tensor,
+        masks: Tensor,
         totals: Tensor,
         inspect: bool,
         /,
@@ -166,7 +172,7 @@ class Engine(Protocol):
         /,
     ) -> None: ...
 
-    def factor(
+    def factorize(
         self,
         columns: Columns,
         structure: str,
@@ -175,10 +181,13 @@ class Engine(Protocol):
         values: Tensor,
         quats: Tensor,
         rows: Tensor | None,
-        prior: Tensor,
+        factor: Tensor,
         traces: Tensor | None,
+        scales: Tensor | None,
         /,
     ) -> None: ...
+
+    def pair_eigenvalues(self, values: Tensor, out: Tensor, /) -> None: ...
 
     def score(
         self,
@@ -188,7 +197,7 @@ class Engine(Protocol):
         columns: Columns,
         structure: str,
         change: str,
-        prior: Tensor,
+        factor: Tensor,
         weights: Tensor | None,
         changes: Tensor,
         workspace: Tensor,
@@ -198,10 +207,10 @@ class Engine(Protocol):
     def variance(
         self,
         batch: Batch,
-        spreads: Tensor,
+        projected: Tensor,
         columns: Columns,
         structure: str,
-        prior: Tensor,
+        factor: Tensor,
         out: Tensor,
         workspace: Tensor,
         /,

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from ..util.checks import check_choice
-from .backend import Columns
+from .backend import GEOMETRY, Columns
 
-_GEOMETRY_SIZES = {"means": 3, "log_scales": 3, "quats": 4, "logit_opacities": 1}
-GROUPS = (*_GEOMETRY_SIZES, "sh_dc", "sh_rest")
+GROUPS = (*GEOMETRY, "sh_dc", "sh_rest")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,9 @@ class Parameters:
     @cached_property
     def columns(self) -> Columns:
         geometry = [
-            name in self.groups for name, size in _GEOMETRY_SIZES.items() for _ in range(size)
+            name in self.groups
+            for name, run in GEOMETRY.items()
+            for _ in range(run.start, run.stop)
         ]
         end = (self.sh_degree + 1) ** 2 if "sh_rest" in self.groups else 1
         return Columns(geometry, 0 if "sh_dc" in self.groups else 1, end)

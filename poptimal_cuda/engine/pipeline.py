@@ -8,10 +8,10 @@ from torch import Tensor
 
 from . import backend
 from .backend import (
+    MASK_BITS,
     MAX_BATCH_VIEWS,
     STRIDES,
     TOO_LARGE,
-    WORD_BITS,
     Batch,
     Images,
     PackedCameras,
@@ -30,13 +30,13 @@ from .memory import (
 )
 from .steps import Cache, Step
 
-_MAX_SURVEY_VIEWS = 1024
+_MAX_CULLED_VIEWS = 1024
 _ALIGNMENT = 256  # bytes
 
 
 @dataclass
 class _Plan:
-    """Surveyed views from `first` on that will make a batch."""
+    """Culled views from `first` on that will make a batch."""
 
     first: int
     first_slots: list[int]
@@ -74,9 +74,7 @@ class Pipeline:
         self.table, self.sizes, self.names = cameras
         if self.scene.means.is_cuda:
             self.table = self.table.to(self.device, non_blocking=True)
-        self._unchecked: PreparedScene | None = (
-            prepared  # until the first survey has seen its values
-        )
+        self._unchecked: PreparedScene | None = prepared  # until the first cull has seen its values
         if not self.sizes:
             prepared.check()
         self.pixels = Pixels(pixel_weights)
@@ -119,21 +117,21 @@ class Pipeline:
     ) -> Iterator[tuple[Step, bool]]:
         """Leaves `reserve` of the budget free, and says whether each step has sums of its own.
 
-        The host waits for the device once for each survey, and not for a batch.
+        The host waits for the device once for each cull, and not for a batch.
         """
         if not indices:
             return
-        word_count = -(-self.count // WORD_BITS)
-        view_bytes = 8 * word_count + 24
-        group = min(len(indices), _MAX_SURVEY_VIEWS, max(1, self.budget // 16 // view_bytes))
+        mask_count = -(-self.count // MASK_BITS)
+        view_bytes = 8 * mask_count + 24
+        group = min(len(indices), _MAX_CULLED_VIEWS, max(1, self.budget // 16 // view_bytes))
         reserve += group * view_bytes
-        words = torch.empty(group, word_count, 2, dtype=torch.int32, device=self.device)
-        pool, size = words, 0  # until there is one
+        masks = torch.empty(group, mask_count, 2, dtype=torch.int32, device=self.device)
+        pool, size = masks, 0  # until there is one
         stride = STRIDES.get(layout, 0)
         for start in range(0, len(indices), group):
             chosen = list(indices[start : start + group])
             cameras = self._rows(chosen)
-            totals = self._survey(cameras, _run(words, 0, len(chosen)))
+            totals = self._cull(cameras, _run(masks, 0, len(chosen)))
             plans = self._plan(chosen, totals, layout, reserve)
             held, size = size, max(size, *[plan.size for plan in plans])
             free = self.budget - reserve - max(size, self.room)
@@ -152,7 +150,7 @@ class Pipeline:
                     self.scene,
                     self.raster,
                     _run(cameras, first, end),
-                    _run(words, first, end),
+                    _run(masks, first, end),
                     chosen[first:end],
                     plan.first_slots,
                     plan.entries,
@@ -167,11 +165,11 @@ class Pipeline:
                 )
         return_scratch(pool)
 
-    def _survey(self, cameras: Tensor, words: Tensor) -> list[list[int]]:
-        """Fills `words`, and gives each view's splats, entries and faults."""
-        totals = torch.empty(words.shape[0], 3, dtype=torch.int64, device=self.device)
+    def _cull(self, cameras: Tensor, masks: Tensor) -> list[list[int]]:
+        """Fills `masks`, and gives each view's splats, entries and faults."""
+        totals = torch.empty(masks.shape[0], 3, dtype=torch.int64, device=self.device)
         unchecked = self._unchecked
-        self.engine.survey(self.scene, self.raster, cameras, words, totals, unchecked is not None)
+        self.engine.cull(self.scene, self.raster, cameras, masks, totals, unchecked is not None)
         counts: list[list[int]] = totals.tolist()
         if unchecked is not None and counts[0][2]:
             unchecked.check()
@@ -226,7 +224,7 @@ class Pipeline:
         )
         stride = STRIDES.get(layout, 0)
         sums_bytes = -(-4 * splats * stride // _ALIGNMENT) * _ALIGNMENT
-        summed = 0 if layout == "spread" else stride  # spreads are read, not added to
+        summed = 0 if layout == "projected" else stride  # projected are read, not added to
         workspace_bytes = self.engine.workspace_bytes(
             plan.count + 1, splats, entries, width, height, summed, max(0, available - sums_bytes)
         )

@@ -7,7 +7,7 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from .backend import WORD_BITS, Batch, Columns, Engine, score_bytes
+from .backend import MASK_BITS, Batch, Columns, Engine, score_bytes
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Step:
         columns: Columns,
         structure: str,
         change: str,
-        prior: Tensor,
+        factor: Tensor,
         weights: Tensor | None,
         out: Tensor,
     ) -> None:
@@ -53,7 +53,7 @@ class Step:
             columns,
             structure,
             change,
-            prior,
+            factor,
             weights,
             out,
             self.workspace,
@@ -61,8 +61,8 @@ class Step:
 
     def blended(self) -> Tensor:
         """The indices of the Gaussians that some pixel blends, for a step of one view."""
-        bits = torch.arange(WORD_BITS, dtype=torch.int32, device=self.sums.device)
-        visible = (self.batch.words[0, :, :1] >> bits & 1).flatten().nonzero()[:, 0]
+        bits = torch.arange(MASK_BITS, dtype=torch.int32, device=self.sums.device)
+        visible = (self.batch.masks[0, :, :1] >> bits & 1).flatten().nonzero()[:, 0]
         return visible[self.sums[:, 0] > 0]
 
     def part(self, first: int, end: int) -> "Step":
@@ -70,7 +70,7 @@ class Step:
         batch, slots = self.batch, self.batch.first_slots[first : end + 1]
         batch = batch._replace(
             cameras=batch.cameras[first:end],
-            words=batch.words[first:end],
+            masks=batch.masks[first:end],
             indices=batch.indices[first:end],
             first_slots=[slot - slots[0] for slot in slots],
         )
@@ -96,7 +96,7 @@ class Cache:
         """Takes a step whose sums are its own, and already counted in `size`."""
         for view, index in enumerate(step.batch.indices):
             self._places[index] = (len(self._steps), view)
-        batch = step.batch._replace(words=step.batch.words.clone())
+        batch = step.batch._replace(masks=step.batch.masks.clone())
         self._steps.append(replace(step, batch=batch, workspace=step.workspace.new_empty(0)))
 
     def steps(self, indices: Sequence[int]) -> Iterator[Step]:

@@ -215,7 +215,7 @@ class _ActivatedScore(FisherRFScore):
         if "means" in groups:
             start += 3
         if "log_scales" in groups:
-            result[:, start : start + 3] *= scene.log_scales[rows]  # here they are the scales
+            result[:, start : start + 3] *= scene.scales[rows]
             start += 3
         if "quats" in groups:
             unit, part = scene.quats[rows], result[:, start : start + 4]
@@ -223,6 +223,6 @@ class _ActivatedScore(FisherRFScore):
             part /= self.lengths[rows]
             start += 4
         if "logit_opacities" in groups:
-            opacities = scene.logit_opacities[rows]
+            opacities = scene.opacities[rows]
             result[:, start] *= opacities * (1 - opacities)
         return result

@@ -48,7 +48,7 @@ def render_variance(
     if not len(gaussians) or not len(cameras):
         return images.zero_()
     score.factorize()
-    for step in pipeline.steps("spread"):
+    for step in pipeline.steps("projected"):
         step.engine.variance(
             step.batch,
             step.sums,

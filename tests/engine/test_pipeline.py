@@ -50,7 +50,7 @@ def test_every_batch_is_within_the_budget(device, views):
     sizes, done = [], []
     for step in pipeline.steps("full"):
         held = (
-            step.batch.words.untyped_storage().nbytes(),
+            step.batch.masks.untyped_storage().nbytes(),
             4 * step.sums.numel(),
             len(step.workspace),
         )
@@ -71,14 +71,14 @@ def test_the_cpu_splits_more_entries_than_fit(name, monkeypatch):
     assert torch.equal(split, whole)
 
 
-def test_many_surveys_of_many_gaussians(device, monkeypatch):
-    """More words than a block has threads, and more cameras than one survey takes."""
+def test_many_culls_of_many_gaussians(device, monkeypatch):
+    """More masks than a block has threads, and more cameras than one cull takes."""
     case = scenes.case("degree0")
     rows = 500 * torch.arange(len(case.gaussians))
     crowd = scenes.random_gaussians(0, 18_500, logits=(-20, -10))
     for big, small in zip(crowd.tensors(), case.gaussians.tensors(), strict=True):
         big[rows] = small
-    monkeypatch.setattr("poptimal_cuda.engine.pipeline._MAX_SURVEY_VIEWS", 4)
+    monkeypatch.setattr("poptimal_cuda.engine.pipeline._MAX_CULLED_VIEWS", 4)
     result = po.hessian(crowd.to(device), case.cameras, structure="block", settings=case.settings)
     assert_blocks_close(dense(result)[rows], case.blocks.sum(0), 1e-4)
     assert result.diagonal().any(1).sum() <= len(rows)

@@ -147,7 +147,7 @@ POPTIMAL_INLINE F block_change(const SplatTerms<F>& s, const Columns& columns, C
   if (change == Change::kLogDet) {
     POPTIMAL_UNROLL
     for (int k = 0; k < Rows; ++k) total = total + log_one_plus(innovation.excess[k]);
-  } else if (change == Change::kTraceFall) {
+  } else if (is_fall(change)) {
     for (int j = 0; j < columns.size; ++j, offset += columns.size) {
       F y[Rows];
       multiply_root(root, basis, columns, 0, factor(offset, columns.size), y);

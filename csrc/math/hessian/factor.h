@@ -9,8 +9,9 @@
 //   block     the columns of a lower-triangular Q with Q Q^T = Sigma, each from first_factor_row
 //             down; then, for kTraceFall, all of Sigma
 //
-// kScaledFall is for the first two. Its row is that of S H S, followed by the diagonal of S. A
-// block needs no such case, as S can be multiplied into its row.
+// With a scale for each parameter, S H S is factorized in place of H. The first two layouts are
+// then followed by the diagonal of S. A block has S multiplied into its rows, and is read as
+// kTraceFall's.
 #pragma once
 
 #include "math/hessian/root.h"
@@ -24,6 +25,10 @@ enum class Change {
   kScaledFall,  // kTraceFall in rescaled parameters: I-optimality
 };
 
+POPTIMAL_INLINE bool is_fall(Change change) {
+  return change == Change::kTraceFall || change == Change::kScaledFall;
+}
+
 // An SH column starts at its coefficient's first channel, so that whole triples are read.
 POPTIMAL_INLINE int first_factor_row(const Columns& columns, int column) {
   return column < columns.geometry ? column : column - (column - columns.geometry) % 3;
@@ -35,7 +40,7 @@ POPTIMAL_INLINE int factor_width(Structure structure, Change change, const Colum
   if (structure == Structure::kDiagonal) return size + scales;
   if (structure == Structure::kBlock2)
     return scales + 2 * divide_up(size, 2) + 2 * divide_up(columns.geometry, 2);
-  int width = change == Change::kTraceFall ? size * size : 0;
+  int width = is_fall(change) ? size * size : 0;
   for (int j = 0; j < size; ++j) width += size - first_factor_row(columns, j);
   return width;
 }

@@ -14,43 +14,82 @@ constexpr double kRounding = 1e-14;
 
 POPTIMAL_INLINE constexpr int triangle(int row) { return row * (row + 1) / 2; }
 
-// One Jacobi rotation, the smaller of the two, so that a diagonal pair keeps its order.
-POPTIMAL_INLINE void factorize_pair(double first, double second, double joint, double lambda,
-                                    float* variances, float* rotation) {
-  double tangent = 0;
-  if (joint != 0) {
-    const double gap = 0.5 * (first - second);
-    tangent = joint / (gap + copysign(sqrt(gap * gap + joint * joint), gap));
+// The eigenvalues of a 2 x 2 block, by one Jacobi rotation: the smaller of the two, so that a
+// diagonal pair keeps its order.
+struct PairSpectrum {
+  double values[2], tangent = 0;
+
+  POPTIMAL_INLINE PairSpectrum(double first, double second, double joint) {
+    if (joint != 0) {
+      const double gap = 0.5 * (first - second);
+      tangent = joint / (gap + copysign(sqrt(gap * gap + joint * joint), gap));
+    }
+    const double a = first + tangent * joint, b = second - tangent * joint;
+    values[0] = a > kRounding * first ? a : 0;
+    values[1] = b > kRounding * second ? b : 0;
   }
-  const double a = first + tangent * joint, b = second - tangent * joint;
-  variances[0] = 1.f / float((a > kRounding * first ? a : 0) + lambda);
-  variances[1] = 1.f / float((b > kRounding * second ? b : 0) + lambda);
+
+  // Of the pair that starts at parameter i of a stored row. `scales` may be null.
+  POPTIMAL_INLINE static PairSpectrum at(const double* entries, int size, int i,
+                                         const float* scales) {
+    const bool whole = i + 1 < size;
+    const double a = scales ? scales[i] : 1, b = scales && whole ? scales[i + 1] : 1;
+    return {entries[i] * (a * a), whole ? entries[i + 1] * (b * b) : 0,
+            whole ? entries[size + i / 2] * (a * b) : 0};
+  }
+};
+
+// The eigenvalues of block2's rows. An item is a pair, whose larger one comes first.
+struct PairEigenvalues {
+  int64_t count;
+  const double* values;  // [rows, stored_width]
+  double* eigenvalues;   // [rows, size]
+  int size;
+
+  POPTIMAL_INLINE void operator()(int64_t item) const {
+    const int pairs = divide_up(size, 2), i = item % pairs * 2;
+    const int64_t row = item / pairs;
+    const PairSpectrum pair =
+        PairSpectrum::at(values + row * stored_width(Structure::kBlock2, size), size, i, nullptr);
+    eigenvalues[row * size + i] = fmax(pair.values[0], pair.values[1]);
+    if (i + 1 < size) eigenvalues[row * size + i + 1] = fmin(pair.values[0], pair.values[1]);
+  }
+};
+
+POPTIMAL_INLINE void factorize_pair(const PairSpectrum& pair, double lambda, float* variances,
+                                    float* rotation) {
+  const double tangent = pair.tangent;
+  variances[0] = 1.f / float(pair.values[0] + lambda);
+  variances[1] = 1.f / float(pair.values[1] + lambda);
   if (!rotation) return;
   const double cosine = 1 / sqrt(1 + tangent * tangent);
   rotation[0] = cosine;
   rotation[1] = cosine * tangent;
 }
 
-// For the diagonal and for block2. Sets `trace` to tr(Sigma), if it is given.
+// For the diagonal and for block2. `scales` and `trace`, for tr(Sigma), may be null.
 template <class Group>
 POPTIMAL_INLINE void factorize_small(const Group& group, const Columns& columns,
                                      Structure structure, const void* values, size_t row,
-                                     double lambda, float* factor, double* trace) {
+                                     double lambda, const float* scales, float* factor,
+                                     double* trace) {
   const int size = columns.size;
   if (structure == Structure::kDiagonal) {
     const float* entries = static_cast<const float*>(values) + row * size;
-    for (int i = group.rank; i < size; i += Group::kSize)
-      factor[i] = 1.f / (entries[i] + float(lambda));
+    for (int i = group.rank; i < size; i += Group::kSize) {
+      const float entry = scales ? minimum(entries[i] * scales[i] * scales[i], 1e30f) : entries[i];
+      factor[i] = 1.f / (entry + float(lambda));
+    }
   } else {
     const double* entries =
         static_cast<const double*>(values) + row * stored_width(structure, size);
     float* rotations = factor + 2 * divide_up(size, 2);
-    for (int i = 2 * group.rank; i < size; i += 2 * Group::kSize) {
-      const bool whole = i + 1 < size;
-      factorize_pair(entries[i], whole ? entries[i + 1] : 0, whole ? entries[size + i / 2] : 0,
-                     lambda, factor + i, i < columns.geometry ? rotations + i : nullptr);
-    }
+    for (int i = 2 * group.rank; i < size; i += 2 * Group::kSize)
+      factorize_pair(PairSpectrum::at(entries, size, i, scales), lambda, factor + i,
+                     i < columns.geometry ? rotations + i : nullptr);
   }
+  float* tail = factor + factor_width(structure, Change::kTraceFall, columns);
+  for (int i = group.rank; scales && i < size; i += Group::kSize) tail[i] = scales[i];
   if (!trace) return;
   group.sync();
   double sum = 0;
@@ -69,6 +108,15 @@ struct BlockCholesky {
   int size;
 
   POPTIMAL_INLINE D& at(int row, int column) const { return m[triangle(row) + column]; }
+
+  // From H to S H S, for the diagonal of S.
+  template <class T>
+  POPTIMAL_INLINE void scale(const T* scales) const {
+    for (int i = 0; i < size; ++i)
+      for (int j = group.rank; j <= i; j += Group::kSize)
+        at(i, j) = at(i, j) * scales[i] * scales[j];
+    group.sync();
+  }
 
   // Pins down the quaternion's length, and returns the information added. No view bears on that
   // length, so no gain changes. But left at 1 / lambda, its variance would magnify a candidate's
@@ -166,7 +214,7 @@ struct BlockCholesky {
     }
   }
 
-  // Calls write(place, entry) for all of Q Q^T.
+  // Calls write(place, parameter, entry) for all of Q Q^T.
   template <class Write>
   POPTIMAL_INLINE void square(bool seen, Write write) const {
     for (int i = 0; i < size; ++i) {
@@ -182,15 +230,16 @@ struct BlockCholesky {
         for (int c = 0; c < Group::kColumns; ++c) {
           if (j[c] != base + c * Group::kSize + group.rank) continue;
           for (k = base; k <= j[c]; ++k) sums[c] += at(i, k) * at(j[c], k);
-          write(i * size + j[c], sums[c]);
-          write(j[c] * size + i, sums[c]);
+          write(i * size + j[c], j[c], sums[c]);
+          write(j[c] * size + i, i, sums[c]);
         }
       }
     }
   }
 
-  // Calls write(place, value) for this member's share of the factor, and returns tr(Sigma). A block
-  // that is not `seen` must be zero.
+  // Calls write(place, parameter, entry) for this member's share of the factor, where an entry
+  // multiplies that parameter's column of a root, and returns tr(Sigma). A block that is not `seen`
+  // must be zero.
   template <class Write>
   POPTIMAL_INLINE D run(const Columns& columns, Change change, double lambda, const D* quat,
                         bool seen, Write write) const {
@@ -205,12 +254,13 @@ struct BlockCholesky {
       for (int i = first + group.rank; i < size; i += Group::kSize) {
         const D entry = i >= j ? at(i, j) : D{};
         trace += entry * entry;
-        write(offset + i - first, entry);
+        write(offset + i - first, i, entry);
       }
       offset += size - first;
     }
-    if (change == Change::kTraceFall)
-      square(seen, [&](int place, D entry) POPTIMAL_LAMBDA { write(offset + place, entry); });
+    if (is_fall(change))
+      square(seen, [&](int place, int parameter, D entry)
+                       POPTIMAL_LAMBDA { write(offset + place, parameter, entry); });
     return group.total(trace) + (1 / lambda - 1. / (lambda + stiffness));
   }
 };
