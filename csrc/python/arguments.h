@@ -17,8 +17,8 @@ inline const std::vector<std::string> kLayouts = {"short",    "full",   "depth",
                                                   "gradient", "summed", "squared"};
 inline const std::vector<std::string> kStructures = {"diagonal", "block2", "block", "gradient"};
 inline const std::vector<std::string> kChanges = {"log_det", "trace_fall", "linear", "scaled_fall"};
-inline const std::vector<std::string> kStages = {"survey", "project", "bin",    "sort",
-                                                 "blend",  "moments", "factor", "lift"};
+inline const std::vector<std::string> kStages = {"cull",  "project", "bin",       "sort",
+                                                 "blend", "moments", "factorize", "chain_rule"};
 
 inline void require(bool holds, const char* problem) {
   if (!holds) throw std::invalid_argument(problem);

@@ -10,14 +10,14 @@ from .results import Record
 from .timing import OUTSIDE
 
 _COLORS = {
-    "survey": "#9ecae1",
+    "cull": "#9ecae1",
     "project": "#3182bd",
     "bin": "#a1d99b",
     "sort": "#31a354",
     "blend": "#fdae6b",
     "moments": "#e6550d",
-    "factor": "#bcbddc",
-    "lift": "#756bb1",
+    "factorize": "#bcbddc",
+    "chain_rule": "#756bb1",
     OUTSIDE: "#bdbdbd",
 }
 

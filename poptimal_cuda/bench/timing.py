@@ -20,22 +20,23 @@ _MOST_REPEATS = 500
 
 # The first that a GPU kernel's name holds. There, one kernel both blends and sums the moments.
 _STAGE_FROM_KERNEL = {
-    "survey_kernel": "survey",
-    "total_kernel": "survey",
+    "cull_kernel": "cull",
+    "total_kernel": "cull",
     "project_kernel": "project",
     "RadixSort": "sort",
     "DeviceScan": "bin",
     "count_kernel": "bin",
+    "mark_kernel": "bin",
     "emit_kernel": "bin",
     "start_kernel": "bin",
     "render_kernel": "blend",
     "variance_kernel": "blend",
     "moments_kernel": "moments",
     "merge_kernel": "moments",
-    "factor_": "factor",
-    "accumulate_kernel": "lift",
-    "score_": "lift",
-    "spread_kernel": "lift",
+    "factorize_": "factorize",
+    "accumulate_kernel": "chain_rule",
+    "score_": "chain_rule",
+    "projected_factor_kernel": "chain_rule",
 }
 
 

@@ -70,7 +70,9 @@ def test_the_command_writes_what_it_prints(tmp_path, monkeypatch, capsys, thread
         assert call["pairs_per_second"] == record["work"]["pairs"] / seconds["median"]
         assert timing.OUTSIDE in call["stage_seconds"]
         assert machine != "host" or {"project", "sort"} <= call["stage_seconds"].keys()
-    assert {"factor", "lift", "moments"} <= record["calls"]["score_views"]["stage_seconds"].keys()
+    assert {"factorize", "chain_rule", "moments"} <= record["calls"]["score_views"][
+        "stage_seconds"
+    ].keys()
     assert record["peers"][-1]["difference"] < 1e-3
 
     po.save_gaussians(GAUSSIANS, "$own$.ply")
