@@ -11,6 +11,9 @@ from torch import Tensor
 
 from .pipeline import Pipeline
 
+_SAMPLED_ROWS = 256  # of the scene, for its checksum
+_COPIED_VALUES = 1 << 22  # to the host at a time
+
 
 class Ranks:
     """A process group, or with None this process alone."""
@@ -23,7 +26,8 @@ class Ranks:
         self.group = group
         self.rank = 0 if group is None else dist.get_rank(group)
         self.size = 1 if group is None else dist.get_world_size(group)
-        self._print = 0
+        self._checksum = 0
+        self._gpu: torch.device | None = None  # the Gaussians', once that is known
 
     def share(self, count: int) -> Sequence[int]:
         """This rank's cameras. Neighbours cost about the same, so they are dealt out in turn."""
@@ -35,10 +39,8 @@ class Ranks:
         `options` are plain values, tensors, other pipelines or None.
         """
         if self.size > 1:
-            means = pipeline.scene.means[:: pipeline.count // 256 + 1]
-            data = b"".join(t.cpu().numpy().tobytes() for t in (means, pipeline.table))
-            plain = [o for o in options if not isinstance(o, Tensor | Pipeline)]
-            self._print = zlib.crc32(data + repr((pipeline.count, pipeline.raster, plain)).encode())
+            self._gpu = pipeline.device if pipeline.device.type == "cuda" else None
+            self._checksum = _checksum((pipeline, *options))
 
     def together(self) -> AbstractContextManager[None]:
         """Work that fails on every rank if it fails on one, so that none is left waiting."""
@@ -56,11 +58,12 @@ class Ranks:
             raise RuntimeError("another rank of the group failed: see its error")
         if highest != -negated_lowest:
             raise ValueError(
-                "every rank of the group must pass the same scene, cameras and options"
+                "every rank of the group must pass the same scene, cameras and options, "
+                "including any weights, targets and pixel_weights"
             )
 
     def _compare(self, failed: bool) -> list[int]:
-        state = [int(failed), self._print, -self._print]
+        state = [int(failed), self._checksum, -self._checksum]
         return self.maximum(torch.tensor(state, dtype=torch.int64, device="cpu")).tolist()
 
     def gather(self, mine: Tensor, count: int) -> Tensor:
@@ -80,7 +83,29 @@ class Ranks:
     def _reduce(self, values: Tensor, operation: str) -> Tensor:
         if self.size == 1:
             return values
-        needs_gpu = dist.get_backend(self.group) == "nccl" and not values.is_cuda
-        carried = values.cuda() if needs_gpu else values
+        carried = values.to(self._carrier(values.device))
         dist.all_reduce(carried, getattr(dist.ReduceOp, operation), group=self.group)
         return carried.to(values.device)
+
+    def _carrier(self, device: torch.device) -> torch.device:
+        """That device, or else one that the group has a back end for."""
+        # Such as "cpu:gloo,cuda:nccl". `get_backend` only repeats what the group was made with.
+        pairs = set(dist.get_backend_config(self.group).split(",")) - {"cpu:nccl"}
+        served = {pair.partition(":")[0] for pair in pairs}
+        if device.type in served:
+            return device
+        return torch.device("cpu") if "cpu" in served else self._gpu or torch.device("cuda")
+
+
+def _checksum(value: object) -> int:
+    if isinstance(value, Pipeline):
+        samples = [tensor[:: value.count // _SAMPLED_ROWS + 1] for tensor in value.scene[:5]]
+        return _checksum((*samples, value.count, value.table, value.raster, value.pixels.weights))
+    if type(value) is tuple:
+        return _checksum([_checksum(part) for part in value])
+    if not isinstance(value, Tensor):
+        return zlib.crc32(repr(value).encode())
+    checksum = 0
+    for part in value.detach().split(max(1, _COPIED_VALUES // max(1, value.shape[1:].numel()))):
+        checksum = zlib.crc32(part.cpu().numpy().tobytes(), checksum)
+    return checksum

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -34,6 +35,29 @@ def results(group):
     return torch.cat([values.double() for values in found]).tolist()
 
 
+def one_less(like, count):
+    """It differs with `count` in its very last entry."""
+    changed = like.clone()
+    changed.view(-1)[-1] -= count / 2
+    return changed
+
+
+VARIED = {
+    "weights": lambda rank: one_less(torch.ones(80), rank),
+    "pixel_weights": lambda rank: one_less(torch.ones(13, 21, 26), rank),
+    "targets": lambda rank: CAMERAS[[0, 1 + rank]],
+    "costs": lambda rank: one_less(torch.ones(13), rank),
+    "gaussians": lambda rank: GAUSSIANS.replace(sh=GAUSSIANS.sh + rank),
+}
+
+
+def differently(group, name, rank):
+    options = {"gaussians": GAUSSIANS, name: VARIED[name](rank)}
+    seen = po.hessian(GAUSSIANS, CAMERAS[:3])
+    po.select_views(candidates=CAMERAS, seen=seen, group=group, **options)
+    return "agreed"
+
+
 def outcome(call):
     try:
         return call()
@@ -48,6 +72,8 @@ def rank_main(rank, store):
         results(group),
         outcome(lambda: po.hessian(GAUSSIANS, CAMERAS[rank:], group=group)),
         outcome(lambda: po.hessian(GAUSSIANS, CAMERAS, max_memory=[None, 10][rank], group=group)),
+        [outcome(partial(differently, group, name, rank)) for name in VARIED],
+        [outcome(partial(differently, group, name, 0)) for name in VARIED],
     ]
     if rank == 0:  # the other one dies without a word
         report.append(outcome(lambda: po.hessian(GAUSSIANS, CAMERAS, group=group)))
@@ -78,7 +104,9 @@ def test_ranks_agree_with_one_process_and_fail_together(tmp_path, request):
     assert "must pass the same scene, cameras and options" in first[1]
     assert "another rank of the group failed" in first[2]
     assert "raise max_memory" in second[2]
-    assert "Error" in first[3]
+    assert "Error" in first[5]
+    assert first[3] == second[3] == [first[1]] * len(VARIED)
+    assert first[4] == second[4] == ["agreed"] * len(VARIED)
 
 
 def test_the_command_line_under_torchrun(tmp_path):
@@ -108,3 +136,17 @@ def test_the_command_line_under_torchrun(tmp_path):
     out = subprocess.check_output(torchrun + command, env=LOOPBACK, timeout=120)
     picks = [pick["index"] for pick in json.loads(out)["picks"]]
     assert picks == po.select_keyframes(GAUSSIANS, CAMERAS, count=4).indices.tolist()
+
+
+@pytest.mark.parametrize("config", ["cuda:nccl", "cpu:nccl,cuda:nccl", "cpu:gloo"])
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
+def test_a_group_is_sent_only_tensors_that_it_can_carry(fake_gpu, monkeypatch, config, where):
+    """The first is what a plain init_process_group() gives on a machine with a GPU."""
+    group, sent = dist.ProcessGroup(0, 2), set()
+    monkeypatch.setattr(dist, "get_rank", lambda group: 0)
+    monkeypatch.setattr(dist, "get_world_size", lambda group: 2)
+    monkeypatch.setattr(dist, "get_backend_config", lambda group: config)
+    monkeypatch.setattr(dist, "all_reduce", lambda tensor, *_, group: sent.add(tensor.device.type))
+    seen = po.hessian(GAUSSIANS.to(where), CAMERAS, group=group)
+    assert sent == {"cpu" if "gloo" in config else "cuda"}
+    assert seen.device.type == where
