@@ -1,7 +1,7 @@
 """How each structure is stored, and its blocks and eigenvalues.
 
 Methods take `values` [n, width], the stored rows of any n Gaussians. The layouts are those of
-csrc/math/lift.h.
+csrc/math/hessian/chain_rule.h.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from ..util.checks import as_number, check_choice
-from .backend import ROUNDING, WORD_BITS
+from . import backend
+from .backend import MASK_BITS, ROUNDING
+from .eigenvalues import symmetric_eigenvalues
 from .memory import allocate
 from .parameters import Parameters
 
@@ -33,7 +35,7 @@ class Structure(ABC):
 
     @property
     def layout(self) -> str:
-        """Of the sums that it is lifted from."""
+        """Of the sums that it is made from."""
         return "depth" if self.depth_weight else "full"
 
     def diagonal(self, values: Tensor) -> Tensor:
@@ -47,10 +49,6 @@ class Structure(ABC):
     @abstractmethod
     def eigenvalues(self, values: Tensor) -> Tensor:
         """[n, D] in float64. As information is added, none of them falls."""
-
-    @abstractmethod
-    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
-        """S H S, for the diagonal of S as [n, D]."""
 
     def allocate(
         self, what: str, count: int, width: int, dtype: torch.dtype, device: torch.device
@@ -66,11 +64,11 @@ class Structure(ABC):
     @property
     def least_scratch(self) -> int:
         """Bytes of temporaries for the smallest chunk."""
-        return WORD_BITS * self.width * 8 * 12
+        return MASK_BITS * self.width * 8 * 12
 
     def chunks(self, count: int, room: int) -> Iterator[slice]:
-        """Runs of Gaussians, on word boundaries, whose temporaries fit in `room` bytes."""
-        step = WORD_BITS * max(1, room // self.least_scratch)
+        """Runs of Gaussians, in whole words of a mask, whose temporaries fit in `room` bytes."""
+        step = MASK_BITS * max(1, room // self.least_scratch)
         return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
@@ -94,9 +92,6 @@ class Diagonal(Structure):
     def eigenvalues(self, values: Tensor) -> Tensor:
         return values.double()
 
-    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
-        return (values * scales).mul_(scales).clamp_(max=1e30)
-
 
 class Block2(Structure):
     name = "block2"
@@ -117,17 +112,9 @@ class Block2(Structure):
         return torch.stack([first, joint, joint, second], dim=2).view(*first.shape, 2, 2)
 
     def eigenvalues(self, values: Tensor) -> Tensor:
-        first, second, joint = self._pairs(values)
-        gap = (first - second).abs() / 2
-        shift = (joint**2 / (gap + torch.hypot(gap, joint))).nan_to_num_(0)
-        least = torch.minimum(first, second)
-        smaller = (least - shift).masked_fill_(least - shift <= ROUNDING * least, 0)
-        pairs = torch.stack([torch.maximum(first, second) + shift, smaller], dim=2)
-        return pairs.flatten(1)[:, : self.size]
-
-    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
-        scales = scales.double()
-        return values * torch.cat([scales**2, scales[:, 0:-1:2] * scales[:, 1::2]], dim=1)
+        spectrum = values.new_empty(len(values), self.size)
+        backend.engine_for(values.device).pair_eigenvalues(values.contiguous(), spectrum)
+        return spectrum
 
 
 class Block(Structure):
@@ -155,12 +142,8 @@ class Block(Structure):
         return self._gather(values, self._places(values.device))[:, None]
 
     def eigenvalues(self, values: Tensor) -> Tensor:
-        spectrum: Tensor = torch.linalg.eigvalsh(self.blocks(values)[:, 0])
+        spectrum = symmetric_eigenvalues(self.blocks(values)[:, 0])
         return spectrum.masked_fill_(spectrum <= 10 * ROUNDING * spectrum[:, -1:], 0)
-
-    def scaled(self, values: Tensor, scales: Tensor) -> Tensor:
-        rows, columns = torch.tril_indices(self.size, self.size, device=values.device)
-        return (values * self._gather(scales, rows)).mul_(self._gather(scales, columns))
 
 
 _KINDS: dict[str, type[Diagonal | Block2 | Block]] = {
