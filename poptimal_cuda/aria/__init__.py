@@ -4,17 +4,20 @@
 >>> target_support_features(history, p_surf, candidates).u_info
 """
 
-from ..space.boxes import Box, read_grid, semidense_support, surface_proxy
+from ..space.boxes import Box
 from ..space.lenses import Views
-from ..space.raymap import Cells, RayMap, Rays
+from ..space.queries import Cells, Rays
+from ..space.raymap import RayMap
 from . import mps
 from .bank import FeatureBank
 from .diagnostics import Diagnostics, branch_overlap, diagnose
 from .directions import ViewHistory, visibility
+from .feature_grid import read_grid
 from .lifting import lift_features
 from .pooling import Pool, Pooled, pool_features
 from .recording import Recording, load_recording
 from .support import Branches, Reason, Support, select_branches, target_support_features
+from .surfaces import semidense_support, surface_proxy
 from .tokens import Tokens, candidate_tokens
 
 __all__ = [

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,6 @@ from ..util.files import naming
 
 _KIND = storage.Kind("poptimal-features", 1, "FeatureBank")
 _SAVED_CHANNELS = 32
-_BITS = 8
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -100,14 +100,8 @@ class FeatureBank:
         if not torch.equal(stored.isfinite(), bank.features.isfinite()):
             raise ValueError(f"the features are too large for {dtype}: give dtype=torch.float32")
         for name in ("in_view", "visible"):  # eight frames to a byte
-            padded = torch.nn.functional.pad(
-                named[name].cpu().byte().T, (0, -len(named[name]) % _BITS)
-            )
-            named[name] = (
-                (padded.unflatten(1, (padded.shape[1] // _BITS, _BITS)) << torch.arange(_BITS))
-                .sum(2)
-                .byte()
-            )
+            bits = named[name].cpu().numpy().T
+            named[name] = torch.from_numpy(np.packbits(bits, axis=1, bitorder="little"))
         about = {name: value for name, value in named.items() if isinstance(value, str)}
         storage.write(path, about, {k: v for k, v in named.items() if k not in about}, _KIND)
 
@@ -117,6 +111,7 @@ class FeatureBank:
         with naming(Path(path)):
             about, tensors = storage.read(Path(path), _KIND)
             for name in ("in_view", "visible"):
-                bits = (tensors[name][..., None] >> torch.arange(_BITS) & 1).flatten(1)
-                tensors[name] = bits[:, : len(tensors["frame_ids"])].T.bool()
+                frames = len(tensors["frame_ids"])
+                bits = np.unpackbits(tensors[name].numpy(), 1, frames, bitorder="little")
+                tensors[name] = torch.from_numpy(bits).T.bool()
             return cls(**about, **tensors)  # type: ignore[arg-type]

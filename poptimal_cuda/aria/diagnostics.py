@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..space.kernels import as_amounts, as_points
+from ..space.arguments import as_amounts, as_points
 from ..util.checks import as_floats, as_integer, as_tensor
 from ..util.files import replacing
 from ..util.text import printable
@@ -142,7 +142,7 @@ def diagnose(
         rows = [
             _measures(v[mask], t[mask], k) for v, t, mask in zip(values, truth, kept, strict=True)
         ]
-        return torch.tensor(rows, dtype=torch.float64).view(-1, 3)
+        return torch.tensor(rows, dtype=torch.float64, device="cpu").view(-1, 3)
 
     measured = {name: by_state(values) for name, values in columns.items()}
     spearman, hits, regret = ({name: m[:, i] for name, m in measured.items()} for i in range(3))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..engine.memory import check_fits
-from ..space.kernels import Bricks, Span, as_amounts, as_points, as_span, engine_for, plain
+from ..space.arguments import as_amounts, as_float32, as_points, as_span
+from ..space.kernels import Bricks, Span, engine_for
 from ..space.lenses import as_views
 from ..space.raymap import RayMap, occluders_of
 from ..util.checks import as_floats
@@ -32,13 +33,17 @@ class ViewHistory:
         second_moment: Tensor | None = None,
         first_moment: Tensor | None = None,
     ) -> None:
-        self.points = plain(as_points("points", points))
+        self.points = as_float32(as_points("points", points))
         shape = self.points.shape[:-1]
 
         def given(name: str, value: Tensor | None, *more: int) -> Tensor:
             if value is None:
                 return self.points.new_zeros(*shape, *more)
-            return plain(as_floats(name, value, *shape, *more)).to(self.points.device).nan_to_num(0)
+            return (
+                as_float32(as_floats(name, value, *shape, *more))
+                .to(self.points.device)
+                .nan_to_num(0)
+            )
 
         self.first_moment = given("first_moment", first_moment, 3)
         self.second_moment = given("second_moment", second_moment, 3, 3)
@@ -67,10 +72,12 @@ class ViewHistory:
         for k in range(centers.shape[-2]):
             offsets = (centers[..., k, None, :] - self.points).float()
             weight = offsets.isfinite().all(-1) * (1.0 if weights is None else weights[..., k, :])
-            ways = torch.nn.functional.normalize(offsets.nan_to_num(0, 0, 0), dim=-1, eps=1e-30)
+            directions = torch.nn.functional.normalize(
+                offsets.nan_to_num(0, 0, 0), dim=-1, eps=1e-30
+            )
             self.counts += weight
-            self.first_moment += (weighted := weight[..., None] * ways)
-            self.second_moment.addcmul_(weighted[..., :, None], ways[..., None, :])
+            self.first_moment += (weighted := weight[..., None] * directions)
+            self.second_moment.addcmul_(weighted[..., :, None], directions[..., None, :])
         return self
 
     def observe(
@@ -115,7 +122,7 @@ def visibility(
     far: float = math.inf,
 ) -> Tensor:
     """[..., K, V]: whether each of a few cameras has each point in view, and not hidden."""
-    points = plain(as_points("points", points))
+    points = as_float32(as_points("points", points))
     return cover(
         points,
         lenses_for(points, cameras),

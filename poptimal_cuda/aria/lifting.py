@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..space.kernels import as_amounts, as_points, engine_for, plain
+from ..space.arguments import MILLIMETRES, as_amounts, as_depths, as_float32, as_points
+from ..space.kernels import engine_for
 from ..space.lenses import as_views
 from ..util.checks import as_floats, as_integer, as_number, as_tensor, check_choice
 from .bank import FeatureBank
 
 _PAIRS = 1 << 19  # of a frame and a point, at a time
+_WRONG_UNIT = 30  # depths this many times those of the points are in another unit
 
 
 def lift_features(
@@ -65,7 +67,7 @@ def lift_features(
             > 0
         )
     elif gate == "depth":
-        depths = as_floats("depth", depth, frames, "H", "W").detach()
+        depths = as_depths(depth, frames)
     slack, bins = (
         as_number("tolerance", tolerance, 0, 1e9),
         as_integer("zbuffer_size", zbuffer_size, 1, 4096),
@@ -84,10 +86,11 @@ def lift_features(
     sums, totals = trust.new_zeros(size, maps.shape[1]), trust.new_zeros(size)
     in_view = torch.empty(frames, size, dtype=torch.bool, device=device)
     visible, counts = torch.empty_like(in_view), torch.zeros(size, dtype=torch.int64, device=device)
+    compared = counts.new_zeros(2)  # points that have a depth, and those far in front of it
     step = max(1, _PAIRS // max(1, size))
     for run in (slice(first, first + step) for first in range(0, frames, step)):
         seen, sizes = views[run].project(points, near=near, far=far), views.sizes[run].to(device)
-        x, y = (plain(seen.pixels[..., axis] / sizes[:, axis, None]) for axis in (0, 1))
+        x, y = (as_float32(seen.pixels[..., axis] / sizes[:, axis, None]) for axis in (0, 1))
         passes = seen.inside
         if gate == "observations":
             passes = passes & observed[run]
@@ -98,19 +101,23 @@ def lift_features(
                 .flatten(1)
                 .gather(1, _bins(x, y, depths.shape[2], depths.shape[1]))
             )
-            passes = passes & (
-                ((seen.distance if is_range else seen.depth) / measured - 1).abs() <= slack
+            ratios = (measured / (seen.distance if is_range else seen.depth)).where(passes, 0)
+            compared += torch.stack(
+                [((ratios > r) & ratios.isfinite()).sum() for r in (0, _WRONG_UNIT)]
             )
+            passes = passes & ((1 / ratios - 1).abs() <= slack)
         elif gate == "zbuffer":
-            places, distances = _bins(x, y, bins, bins), seen.distance.where(passes, math.inf)
+            bin_indices, distances = _bins(x, y, bins, bins), seen.distance.where(passes, math.inf)
             nearest = distances.new_full((len(x), bins * bins), math.inf)
-            nearest.scatter_reduce_(1, places, distances, "amin")
-            passes = passes & (distances <= (1 + slack) * nearest.gather(1, places))
+            nearest.scatter_reduce_(1, bin_indices, distances, "amin")
+            passes = passes & (distances <= (1 + slack) * nearest.gather(1, bin_indices))
         in_view[run], visible[run] = seen.inside, passes
         weights = (worth[run, None] * (trust > 0)).where(passes, 0)
         engine_for(device).sample(maps[run].to(device, torch.float32), x, y, weights, sums)
         totals += weights.sum(0)
         counts += weights.sign().sum(0).long()
+    if gate == "depth" and 10 * compared[1] > 9 * compared[0]:
+        raise ValueError(f"depth is over {_WRONG_UNIT} times that of the points: {MILLIMETRES}")
     features = sums.div_(totals.where(totals > 0, 1)[:, None])
     return FeatureBank(points, features, counts, trust, in_view, visible, *ids, gate, str(source))
 
@@ -125,7 +132,9 @@ def _bins(x: Tensor, y: Tensor, width: int, height: int) -> Tensor:
 
 
 def _ids(name: str, ids: Tensor | None, count: int) -> Tensor:
-    given = torch.arange(count, device="cpu") if ids is None else torch.as_tensor(ids)
+    given = torch.arange(count, device="cpu") if ids is None else ids
+    if not isinstance(given, Tensor):
+        given = torch.as_tensor(given, device="cpu")
     if given.shape != (count,) or given.is_floating_point():
         raise ValueError(
             f"{name} must be {count} integers, got {given.dtype} of shape {list(given.shape)}"

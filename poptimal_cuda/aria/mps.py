@@ -1,5 +1,6 @@
 """The files of Project Aria's Machine Perception Services."""
 
+import csv
 import gzip
 import json
 import os
@@ -53,16 +54,21 @@ def _read_columns(path: Path, **kinds: str) -> NDArray[Any]:
             path, "rt", encoding="utf-8-sig"
         ) as file,
     ):
-        names = [name.strip() for name in file.readline(1 << 16).split(",")]
+        names = [name.strip() for name in next(csv.reader([file.readline(1 << 16)]), [])]
         if missing := [name for name in kinds if name not in names]:
             raise ValueError(f"it has no column {missing[0]}, so it is not that kind of MPS file")
         # The last column is read too, so that a row that is cut off shows.
-        places, row = [*map(names.index, kinds), len(names) - 1], [*kinds.items(), ("last", "S1")]
+        columns, row = [*map(names.index, kinds), len(names) - 1], [*kinds.items(), ("last", "S1")]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # numpy remarks on a file without rows
             try:
                 return np.loadtxt(
-                    filter(str.strip, file), row, delimiter=",", usecols=places, ndmin=1
+                    filter(str.strip, file),
+                    row,
+                    delimiter=",",
+                    quotechar='"',
+                    usecols=columns,
+                    ndmin=1,
                 )
             except ValueError as error:
                 raise ValueError(f"it is cut off or damaged: {error}") from error
@@ -87,16 +93,22 @@ def load_points(
 
 def load_trajectory(path: File) -> Trajectory:
     """From closed_loop_trajectory.csv."""
-    turn, place = (
+    rotation, position = (
         [f"{kind}{a}_world_device" for a in axes] for kind, axes in (("q", "wxyz"), ("t", "xyz"))
     )
     table = _read_columns(
-        Path(path), tracking_timestamp_us="i8", **dict.fromkeys(turn + place, "f8")
+        Path(path), tracking_timestamp_us="i8", **dict.fromkeys(rotation + position, "f8")
     )
-    table = table[table["tracking_timestamp_us"].argsort(kind="stable")]
     with naming(Path(path)):
-        rotations = torch.from_numpy(matrices_of(unit_quaternions(_stacked(table, *turn).numpy())))
-    poses = torch.cat([rotations.flatten(1), _stacked(table, *place)], dim=1)
+        if not (is_finite := _stacked(table, *rotation, *position).isfinite().all(1)).all():
+            row = int(is_finite.byte().argmin())
+            time = table["tracking_timestamp_us"][row]
+            raise ValueError(f"the pose in row {row + 1:,}, at {time} us, is not finite")
+        table = table[table["tracking_timestamp_us"].argsort(kind="stable")]
+        rotations = torch.from_numpy(
+            matrices_of(unit_quaternions(_stacked(table, *rotation).numpy()))
+        )
+    poses = torch.cat([rotations.flatten(1), _stacked(table, *position)], dim=1)
     return Trajectory(_stacked(table, "tracking_timestamp_us")[:, 0], poses)
 
 
@@ -115,12 +127,12 @@ def load_calibration(path: File, label: str = "camera-rgb") -> Calibration:
         if not sizes:
             raise ValueError(f"its {label} is none of the sensors of a first-generation Aria")
         w, vector = mount["UnitQuaternion"]
-        turn = matrices_of(unit_quaternions(np.array([[w, *vector]], float)))[0].T
+        rotation = matrices_of(unit_quaternions(np.array([[w, *vector]], float)))[0].T
         radius = _VALID_RADIUS_FROM_SIZE[sizes[0]]
-        values = [*sizes[0], focal, focal, cx, cy, 1, 0, radius, radius, *turn.flatten()]
-        values += [*-turn @ mount["Translation"], *distortion]
+        values = [*sizes[0], focal, focal, cx, cy, 1, 0, radius, radius, *rotation.flatten()]
+        values += [*-rotation @ mount["Translation"], *distortion]
         return Calibration(
-            torch.tensor(values, dtype=torch.float64), str(cameras[label].get("SerialNumber", ""))
+            torch.from_numpy(np.array(values, float)), str(cameras[label].get("SerialNumber", ""))
         )
 
 
@@ -137,9 +149,17 @@ def load_observations(
     )
     if serial is not None:
         table = table[table["camera_serial"] == serial.encode()]
-    times, wanted = table["frame_tracking_timestamp_us"], torch.as_tensor(uids).cpu().numpy()
-    known, observed = np.unique(times), torch.zeros(len(timestamps), len(wanted), dtype=torch.bool)
-    for frame, time in enumerate(torch.as_tensor(timestamps).tolist() if len(known) else []):
+    times, wanted = (
+        table["frame_tracking_timestamp_us"],
+        torch.as_tensor(uids, device="cpu").numpy(),
+    )
+    known, observed = (
+        np.unique(times),
+        torch.zeros(len(timestamps), len(wanted), dtype=torch.bool, device="cpu"),
+    )
+    for frame, time in enumerate(
+        torch.as_tensor(timestamps, device="cpu").tolist() if len(known) else []
+    ):
         if abs((nearest := known[np.abs(known - time).argmin()]) - time) <= _NEAREST_FRAME:
             observed[frame] = torch.from_numpy(np.isin(wanted, table["uid"][times == nearest]))
     return observed

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ..space.arguments import as_float32, as_points, as_span
 from ..space.boxes import Box
-from ..space.kernels import Pools, as_points, as_span, engine_for, plain
+from ..space.kernels import Pools, engine_for
 from ..util.checks import as_floats
 from .directions import lenses_for
 
@@ -55,7 +56,7 @@ def pool_features(
             f"features must have channels, on {points.device} as the points are, got {came}"
         )
     lenses, span, is_batch = lenses_for(points, cameras), as_span(near, far), points.ndim == 3
-    coordinates = plain((points if is_batch else points[None]).mT)
+    coordinates = as_float32((points if is_batch else points[None]).mT)
     values = (features if is_batch else features[None]).float().contiguous()
 
     def pooled(admitted: Tensor, views: Tensor | None) -> Pool:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -68,7 +69,7 @@ def load_recording(folder: str | os.PathLike[str], *, frames: int = 40) -> Recor
     points, trajectory = mps.load_points(files[0]), mps.load_trajectory(files[1])
     if not (poses := len(trajectory.timestamps)):
         raise ValueError(f"{files[1]} has no poses")
-    chosen = torch.linspace(0, poses - 1, min(count, poses), dtype=torch.float64).round().long()
+    chosen = torch.from_numpy(np.linspace(0, poses - 1, min(count, poses)).round()).long()
     views = Views.from_efm3d(
         mps.load_calibration(files[2]).camera, trajectory.T_world_device[chosen]
     )
@@ -76,5 +77,5 @@ def load_recording(folder: str | os.PathLike[str], *, frames: int = 40) -> Recor
         # The tracking cameras made these, and they see more than the RGB camera does.
         observed = mps.load_observations(lineage[0], points.uids, trajectory.timestamps[chosen])
         return Recording(points, trajectory, views, observed, "observations", files + lineage)
-    bank = lift_features(points.positions, torch.zeros(len(views), 1, 1, 1), views)
+    bank = lift_features(points.positions, points.positions.new_zeros(len(views), 1, 1, 1), views)
     return Recording(points, trajectory, views, bank.visible, bank.gate, files)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..space.kernels import as_amounts, as_span, engine_for, plain
+from ..space.arguments import as_amounts, as_float32, as_span
+from ..space.kernels import engine_for
 from ..space.lenses import Views
 from ..space.raymap import RayMap, occluders_of
 from ..util.checks import as_integer, as_number, as_tensor, check_type
@@ -99,7 +100,7 @@ def target_support_features(
         as_number("novelty_threshold", novelty_threshold, 0, 1),
     )
     tensors = (points, chances, history.counts, history.first_moment, history.second_moment)
-    cells, *sums = (plain(tensor if is_batch else tensor[None]) for tensor in tensors)
+    cells, *sums = (as_float32(tensor if is_batch else tensor[None]) for tensor in tensors)
     parts = max(1, min(-(-cells.shape[1] // _PART_CELLS), max(16, _PARTS // max(1, len(cells)))))
     partials = cells.new_empty(len(cells), parts, lenses.shape[1], 5, dtype=torch.float64)
     occluders = occluders_of(ray_map, points.device)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..space.boxes import Box, read_grid
+from ..space.boxes import Box
 from ..space.lenses import as_views
-from ..space.raymap import Rays
+from ..space.queries import Rays
 from ..util.checks import check_type
+from .feature_grid import read_grid
 from .pooling import Pooled
 from .support import Reason, Support
 

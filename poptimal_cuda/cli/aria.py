@@ -23,6 +23,7 @@ from ..aria import (
 from ..io.cameras import read_listing
 from ..io.saving import save_cameras
 from ..scene.cameras import Cameras
+from ..space.boxes import sobol_points
 from ..util.files import check_outputs, replacing
 from ..util.text import printable
 from .running import choose_device
@@ -99,10 +100,10 @@ def aria(arguments: Namespace) -> int:
 
 def _around(box: Box, recording: Recording, count: int) -> Cameras:
     """Facing the box from where it about fills the image, at the heights of the wearer's head."""
-    turn, reach, rise = torch.quasirandom.SobolEngine(3).draw(count).double().T
+    azimuth, reach, rise = sobol_points(count).double().T
     heights = recording.trajectory.T_world_device[:, 11]  # MPS's z is up
     distance = (0.8 + 0.8 * reach) * box.size.norm() / 2 / math.tan(math.radians(_FOV / 2))
-    level = torch.view_as_real(torch.polar(distance.clamp(min=0.3), 2 * math.pi * turn))
+    level = torch.view_as_real(torch.polar(distance.clamp(min=0.3), 2 * math.pi * azimuth))
     height = torch.lerp(heights.min() - 0.2, heights.max() + 0.1, rise)
     eyes = torch.cat([box.center[:2] + level, height[:, None]], dim=1)
     return Cameras.look_at(eyes, box.center, width=240, height=240, fov=_FOV)

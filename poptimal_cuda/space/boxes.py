@@ -1,14 +1,15 @@
-"""A target's box, its cells, and how likely each is to be on its surface."""
+"""A target's box, and points that fill it."""
 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..engine.memory import check_fits
 from ..util.checks import as_floats, as_integer, as_number, as_tensor
-from .kernels import as_amounts, as_points, unwrapped
+from .arguments import as_points, unwrapped
 from .lenses import split_pose
 
 
@@ -34,9 +35,9 @@ class Box:
             data = data.masked_fill((data == -1).all(-1, keepdim=True), torch.nan)
             return cls(data[..., 0:6:2], data[..., 1:6:2], *split_pose("box", data[..., 18:30]))
         low, high = as_floats("box", data, *["B"] * (data.ndim == 3), 2, 3).unbind(-2)
-        if low.is_cpu and (low > high).any():
+        if (low > high).any():
             raise ValueError(f"box must have its low corner first, got {data.tolist()}")
-        rotation, origin = split_pose("pose", torch.eye(4).double() if pose is None else pose)
+        rotation, origin = split_pose("pose", np.eye(4) if pose is None else pose)
         return cls(low, high, rotation.to(low), origin.to(low))
 
     @property
@@ -74,13 +75,15 @@ class Box:
             return self.low.new_empty(0, 3).float()
         total = int(counts.clamp(min=1).prod())
         check_fits(f"a grid of {total:,} cells", 100 * total, self.low.device, "raise voxel_size")
-        axes = [(torch.arange(n).to(counts) + 0.5) / n for n in counts.clamp(min=1).tolist()]
+        axes = [
+            (torch.arange(n, dtype=counts.dtype, device=counts.device) + 0.5) / n
+            for n in counts.clamp(min=1).tolist()
+        ]
         return self._filled(torch.cartesian_prod(*axes)).view(-1, 3)
 
     def sample(self, count: int, *, seed: int = 0) -> Tensor:
         """[..., count, 3]: evenly but without a grid, so that every box of a batch gets as many."""
-        source = torch.quasirandom.SobolEngine(3, scramble=True, seed=seed)
-        return self._filled(source.draw(as_integer("count", count, 1, 1e8)).to(self.low))
+        return self._filled(sobol_points(as_integer("count", count, 1, 1e8), seed).to(self.low))
 
     def _filled(self, shares: Tensor) -> Tensor:
         return self._placed(self.low[..., None, :] + shares * self.size[..., None, :]).float()
@@ -89,77 +92,7 @@ class Box:
         return local @ self.rotation.mT + self.origin[..., None, :]
 
 
-def semidense_support(
-    cells: Tensor, points: Tensor, voxel_size: float, *, enough: float = 3
-) -> Tensor:
-    """[..., V]: the points that share a voxel with each cell, over `enough`, and at most 1."""
-    cells, points = as_points("cells", cells), as_points("points", points)
-    if cells.shape[:-2] != points.shape[:-2]:
-        raise ValueError(
-            f"cells and points must have one batch, "
-            f"got {list(cells.shape)} and {list(points.shape)}"
-        )
-    spacing = as_number("voxel_size", voxel_size, 1e-9, 1e9)
-
-    def keys(places: Tensor, missing: int) -> Tensor:
-        index = (places.to(cells.device).double() / spacing).floor() + 2**20
-        x, y, z = index.nan_to_num(0, 0, 0).clamp(0, 2**21 - 1).long().unbind(-1)
-        return (x << 42 | y << 21 | z).masked_fill(
-            ~((index >= 0) & (index < 2**21)).all(-1), missing
-        )
-
-    known, asked = keys(points, -1).sort().values, keys(cells, -2)
-    counts = torch.searchsorted(known, asked, right=True) - torch.searchsorted(known, asked)
-    return (counts / as_number("enough", enough, 1e-9, 1e9)).clamp(max=1).float()
-
-
-def surface_proxy(
-    cells: Tensor,
-    box: Any = None,
-    *,
-    evl: Tensor | None = None,
-    semidense: Tensor | None = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    unknown: Tensor | None = None,
-    prior: float = 0.1,
-) -> Tensor:
-    """p_surf = [in box] clip(alpha evl + beta semidense, 0, 1), each of shape [..., V].
-
-    That is zero on surface that has not been seen yet. So cells in the mask `unknown`, such as
-    `ray_map.occupancy(cells) < 0`, get at least `prior`.
-    """
-    cells = as_points("cells", cells)
-    shape = cells.shape[:-1]
-    chances = cells.new_zeros(shape, dtype=torch.float32)
-    for name, values, weight in (("evl", evl, alpha), ("semidense", semidense, beta)):
-        if values is not None:
-            chances += as_number(f"{name}'s weight", weight, 0, 1e9) * as_amounts(
-                name, values, cells, *shape
-            )
-    if unknown is not None:
-        floor = as_number("prior", prior, 0, 1) * as_amounts("unknown", unknown, cells, *shape)
-        chances = torch.maximum(chances, floor)
-    return chances.clamp(max=1) * (
-        cells.isfinite().all(-1) if box is None else Box.of(box).contains(cells)
-    )
-
-
-def read_grid(grid: Tensor, box: Any, points: Tensor) -> Tensor:
-    """[..., N, C]: trilinear reads of a grid [..., C, D, H, W] that fills a box; 0 outside it.
-
-    As in EVL, W runs along the box's x, H along y and D along z. It is differentiable in the grid.
-    """
-    points, box = as_points("points", points), Box.of(box)
-    grid = as_floats("grid", grid, *points.shape[:-2], "C", "D", "H", "W")
-    low, size = (t.to(points.device)[..., None, :] for t in (box.low, box.size))
-    places = (2 * (box.local(points) - low) / size - 1).nan_to_num(0).to(grid)
-    batch = grid if grid.ndim == 5 else grid[None]
-    values = torch.nn.functional.grid_sample(
-        batch,
-        places.view(len(batch), 1, 1, points.shape[-2], 3),
-        padding_mode="border",
-        align_corners=False,
-    )
-    reads: Tensor = values[:, :, 0, 0].mT.reshape(*points.shape[:-1], batch.shape[1])
-    return reads.where(box.contains(points)[..., None], 0)
+def sobol_points(count: int, seed: int | None = None) -> Tensor:
+    """[count, 3] in the unit cube, on the CPU. A seed scrambles the sequence."""
+    with torch.device("cpu"):  # some releases of torch make its tables on the default device
+        return torch.quasirandom.SobolEngine(3, seed is not None, seed).draw(count)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..engine.backend import FARTHEST_CELL, LONGEST_RAY
-from .grid import DESCRIBED, DESCRIPTORS, FIRST, HIT, NOISE, SECOND, SIDE, SUPPORT, Grid, keys_of
-from .kernels import Bricks, engine_for
+from ..engine.backend import BRICK_SHIFT, FARTHEST_CELL, LONGEST_RAY
+from .grid import DESCRIBED, DESCRIPTORS, FIRST, HIT, NOISE, SECOND, SIDE, SUPPORT, Grid, voxel_keys
+from .kernels import engine_for
 
 _MAX_SPAN = 1 << 28  # bricks in the box round a frame
 
@@ -50,21 +50,23 @@ class Frame(NamedTuple):
         marks = self.stops.new_zeros(shape, dtype=torch.int8)
         engine_for(marks.device).touch(*self._rays(), first, marks)
         corner = torch.tensor(first, device=marks.device)
-        marks.index_put_(((self.points.floor().long() >> 3) - corner).unbind(1), marks.new_ones(()))
-        return keys_of(marks.nonzero() + corner)
+        marks.index_put_(
+            ((self.points.floor().long() >> BRICK_SHIFT) - corner).unbind(1), marks.new_ones(())
+        )
+        return voxel_keys(marks.nonzero() + corner)
 
     def add_to(self, grid: Grid, touched: Tensor, number: int) -> None:
         """The bricks must be there. Each cell is updated once, so the rays' order is no matter."""
         if not len(self.stops):
             return
         engine = engine_for(self.stops.device)
-        places, members, counts = grid.locate(self.points).unique(
+        indices, members, counts = grid.locate(self.points).unique(
             return_inverse=True, return_counts=True
         )
-        slots = grid.slots_for(places)
+        slots = grid.slots_for(indices)
 
         def summed(values: Tensor) -> Tensor:
-            return grid.surfaces.new_zeros(len(places), *values.shape[1:]).index_add_(
+            return grid.surfaces.new_zeros(len(indices), *values.shape[1:]).index_add_(
                 0, members, values.double()
             )
 
@@ -73,18 +75,18 @@ class Frame(NamedTuple):
             if len(self.viewpoints) == 1
             else summed(self.viewpoints) / counts[:, None]
         )
-        ways = torch.nn.functional.normalize(eyes - grid.positions(places))
+        directions = torch.nn.functional.normalize(eyes - grid.positions(indices))
         rows = grid.surfaces[slots]
         rows[:, SUPPORT] += counts
-        rows[:, FIRST] += ways
-        rows[:, SECOND] += (ways[:, :, None] * ways[:, None]).flatten(1)
+        rows[:, FIRST] += directions
+        rows[:, SECOND] += (directions[:, :, None] * directions[:, None]).flatten(1)
         if self.noise is not None:
             rows[:, NOISE] += summed(self.noise)
         if self.descriptors is not None:
             values = self.descriptors.double()
             rows[:, DESCRIBED] += counts
             rows[:, DESCRIPTORS:] += summed(torch.cat([values, values**2], dim=1))
-        engine.carve(*self._rays(), Bricks(grid.keys, grid.rows, grid.states, 1.0))
-        grid.states.view(-1)[places] |= HIT
+        engine.carve(*self._rays(), grid.bricks(1.0))
+        grid.states.view(-1)[indices] |= HIT
         engine.settle(grid.rows_of(touched), grid.states, grid.tallies, number)
         grid.surfaces[slots] = rows

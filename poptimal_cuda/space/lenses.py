@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..engine.backend import LENS_COLUMNS, camera_table, find_fault
 from ..scene.cameras import Cameras
 from ..scene.conventions import extrinsics_from_pytorch3d
+from ..scene.poses import rigid
 from ..util.checks import as_floats, as_tensor, fields_of
-from .kernels import as_points, as_span, engine_for, plain, unwrapped
+from .arguments import as_float32, as_points, as_span, unwrapped
+from .kernels import engine_for
 
-_WIDTH = 36  # floats in a Lens of csrc/aria/lens.h
+_WIDTH = LENS_COLUMNS["fisheye"].stop  # floats in a Lens of csrc/math/camera/lens.h
 
 
 class Projection(NamedTuple):
@@ -35,7 +40,7 @@ class Views:
     """Cameras as [Q] or [B, Q]. One that is not finite and rigid is kept, and sees nothing.
 
     Every call that takes cameras also takes `Cameras`, PyTorch3D's `PerspectiveCameras`, or a list
-    of any of these, which is a ragged batch. Making one never waits for a GPU.
+    of any of these, which is a ragged batch.
     """
 
     table: Tensor  # [..., _WIDTH]
@@ -45,9 +50,8 @@ class Views:
         """As `Cameras` takes them, with any leading axes."""
         viewmats, Ks = _ending("viewmats", viewmats, 4, 4), _ending("Ks", Ks, 3, 3)
         lens = torch.stack([Ks[..., 0, 0], Ks[..., 1, 1], Ks[..., 0, 2], Ks[..., 1, 2]], dim=-1)
-        size = torch.stack(
-            torch.broadcast_tensors(as_tensor("width", width), as_tensor("height", height)), -1
-        )
+        sides = as_tensor("width", width).cpu(), as_tensor("height", height).cpu()
+        size = torch.stack(torch.broadcast_tensors(*sides), -1)
         return cls._of(viewmats[..., :3, :3], viewmats[..., :3, 3], lens, size)
 
     @classmethod
@@ -56,10 +60,10 @@ class Views:
         data = as_tensor("cameras", unwrapped(cameras)).detach().double()
         if data.shape[-1:] not in ((22,), (34,)):
             raise ValueError(f"cameras must end in 22 or 34 values, got shape {list(data.shape)}")
-        turn, place = split_pose("T_world_rig", T_world_rig)
-        mount_turn, mount_place = split_pose("cameras", data[..., 10:22].to(turn))
-        rotations = mount_turn @ turn.mT
-        translations = mount_place - (rotations @ place[..., None])[..., 0]
+        rig_rotation, rig_position = split_pose("T_world_rig", T_world_rig)
+        mount_rotation, mount_offset = split_pose("cameras", data[..., 10:22].to(rig_rotation))
+        rotations = mount_rotation @ rig_rotation.mT
+        translations = mount_offset - (rotations @ rig_position[..., None])[..., 0]
         lens = torch.cat([data[..., 2:4], data[..., 4:6] + 0.5], dim=-1)
         fisheye = torch.cat([data[..., 8:10], torch.ones_like(data[..., :1]), data[..., 22:]], -1)
         return cls._of(
@@ -95,31 +99,17 @@ class Views:
         size: Tensor,
         fisheye: Tensor | None = None,
     ) -> "Views":
-        # By cofactors: a transpose's rounding would grow with the distance from the origin.
-        cofactors = torch.linalg.cross(rotations.roll(-1, -2), rotations.roll(-2, -2))
-        determinant = (rotations * cofactors)[..., 0, :].sum(-1, keepdim=True)
-        eyes = -(translations[..., None] * cofactors).sum(-2) / determinant
-        parts = [rotations.flatten(-2), eyes.float(), eyes - eyes.float(), lens, size]
-        parts.append(rotations.new_zeros(15) if fisheye is None else fisheye)
+        parts = [rotations.flatten(-2), translations, lens, size]
+        parts.append(torch.zeros(15, device="cpu") if fisheye is None else fisheye)
         try:
             shape = torch.broadcast_shapes((1,), *(part.shape[:-1] for part in parts))
         except RuntimeError as error:
             raise ValueError(f"the poses and the lenses must go together: {error}") from None
         if len(shape) > 2:
             raise ValueError(f"cameras must be [Q] or [B, Q], got {list(shape)}")
-        moved = (
-            p.to(rotations.device, torch.float32, non_blocking=not rotations.is_cpu) for p in parts
-        )
-        table = torch.cat([part.expand(*shape, -1) for part in moved], dim=-1)
-        is_rigid = ((cofactors - rotations).flatten(-2).abs().amax(-1) < 5e-3) & (
-            determinant[..., 0] > 0.5
-        )
-        valid = (
-            is_rigid
-            & (table[..., :21].sum(-1).abs() < 1e30)
-            & (torch.minimum(table[..., 15:17], table[..., 19:21]).amin(-1) > 0)
-        )
-        return cls(table.masked_fill(~valid[..., None], math.nan))
+        rows = torch.cat([part.cpu().double().expand(*shape, -1) for part in parts], dim=-1)
+        table = torch.from_numpy(_packed(rows.flatten(0, -2).numpy()))
+        return cls(table.view(*shape, _WIDTH).to(rotations.device))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -141,37 +131,40 @@ class Views:
     @property
     def centers(self) -> Tensor:
         """[..., 3] in float64."""
-        return self.table[..., 9:12].double() + self.table[..., 12:15]
+        return self._column("eye").double() + self._column("eye_rest")
 
     @property
     def rotations(self) -> Tensor:
         """[..., 3, 3], world to camera: x right, y down and z forward."""
-        return self.table[..., :9].view(*self.shape, 3, 3)
+        return self._column("rotation").view(*self.shape, 3, 3)
 
     @property
     def sizes(self) -> Tensor:
         """[..., 2]: width and height."""
-        return self.table[..., 19:21]
+        return self._column("size")
+
+    def _column(self, name: str) -> Tensor:
+        return self.table[..., LENS_COLUMNS[name]]
 
     def project(self, points: Tensor, *, near: float = 0.01, far: float = math.inf) -> Projection:
         """Of points [N, 3], in float64 if they are."""
         points = as_points("points", points, batched=False)
         is_double, engine = points.dtype is torch.float64, engine_for(points.device)
-        points = points.contiguous() if is_double else plain(points)
-        places = points.new_empty(4, len(self), len(points))
-        inside = torch.empty_like(places[0], dtype=torch.int8)
+        points = points.contiguous() if is_double else as_float32(points)
+        outputs = points.new_empty(4, len(self), len(points))
+        inside = torch.empty_like(outputs[0], dtype=torch.int8)
         (engine.project64 if is_double else engine.project32)(
-            points, self.lenses(points.device), as_span(near, far), places, inside
+            points, self.lenses(points.device), as_span(near, far), outputs, inside
         )
         return Projection(
-            places[:2].permute(1, 2, 0), places[2], places[3], inside.view(torch.bool)
+            outputs[:2].permute(1, 2, 0), outputs[2], outputs[3], inside.view(torch.bool)
         )
 
     def directions(self, width: int, height: int, device: torch.device) -> Tensor:
         """[F, height, width, 3]: through a grid over each image, each with a camera z of 1."""
-        ways = torch.empty(len(self), height, width, 3, dtype=torch.float64, device=device)
-        engine_for(device).unproject(self.lenses(device), ways)
-        return ways
+        directions = torch.empty(len(self), height, width, 3, dtype=torch.float64, device=device)
+        engine_for(device).unproject(self.lenses(device), directions)
+        return directions
 
     def lenses(self, device: torch.device, states: int | None = None) -> Tensor:
         """[states, Q, _WIDTH]; for None, of the one state that a call without a batch has."""
@@ -182,6 +175,24 @@ class Views:
             )
         table = self.table.to(device, non_blocking=device.type == "cuda")
         return table.expand(1 if states is None else states, -1, -1).contiguous()
+
+
+def _packed(rows: NDArray[Any]) -> NDArray[np.float32]:
+    """[n, _WIDTH], with NaN for a camera that `Cameras` would refuse.
+
+    A row of `rows` has the rotation, the translation, fx, fy, cx, cy, the size and the fisheye.
+    """
+    poses, count = rigid(rows[:, :9].reshape(-1, 3, 3), rows[:, 9:12]), len(rows)
+    Ks = np.tile(np.eye(3), (count, 1, 1))
+    Ks[:, [0, 1, 0, 1], [0, 1, 2, 2]] = rows[:, 12:16]
+    pinholes = camera_table(poses, Ks, [(0, 0)] * count, (0, 0, 0))[:, : LENS_COLUMNS["size"].start]
+    table = np.concatenate([pinholes, rows[:, 16:]], axis=1, dtype=np.float32)
+    table[~((rows[:, 16:18] > 0) & (rows[:, 16:18] < 1e9)).all(1)] = np.nan
+    for matrices in (poses, Ks):
+        first = 0
+        while fault := find_fault(matrices[first:]):
+            table[first + fault[0]], first = np.nan, first + fault[0] + 1
+    return table
 
 
 def as_views(cameras: Any) -> Views:

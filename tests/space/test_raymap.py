@@ -6,8 +6,6 @@ import pytest
 import torch
 
 import poptimal_cuda as po
-from benchmarks import meshes
-from benchmarks.aria.octree import Octree
 from poptimal_cuda import aria
 
 from ..aria.cases import cloud, wall_map
@@ -22,6 +20,8 @@ def along_x(*xs):
 
 def compare_with_octomap(world, frames, voxel, device):
     """The share of cells that either knows which are in the same state, and the two maps."""
+    from benchmarks.aria.octree import Octree
+
     depths = world.depths(frames)
     ours = aria.RayMap(voxel).integrate_depth(depths.to(device), frames)
     tree, axis = Octree(voxel).integrate(depths, frames), torch.arange(-3.2, 3.2, voxel) + voxel / 2
@@ -32,6 +32,8 @@ def compare_with_octomap(world, frames, voxel, device):
 
 
 def test_the_map_and_its_rays_are_octomaps(device):
+    from benchmarks import meshes  # the other tests run without its ray caster
+
     table = meshes.block([-0.43, -0.31, 0], [0.37, 0.29, 0.71])
     world = meshes.World(meshes.cluttered_room(table, [], np.random.default_rng(0)))
     frames = po.Cameras.orbit(5, 2.13, center=(0.01, 0.02, 0.5), width=32, height=24, fov=80)
@@ -48,6 +50,8 @@ def test_the_map_and_its_rays_are_octomaps(device):
 
 
 def test_frames_of_the_real_meshes_give_octomaps_cells(data):
+    from benchmarks import meshes
+
     target, *others = meshes.load_objects(0.8).values()
     world = meshes.World(meshes.cluttered_room(target, others, np.random.default_rng(1)))
     frames = po.Cameras.orbit(6, 2.21, center=(0.01, 0.02, 0.5), width=240, height=240, fov=90)
@@ -170,3 +174,30 @@ def test_a_saved_map_goes_on_and_so_does_one_of_version_1(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match=r"map\.safetensors"):
         aria.RayMap.load(path)
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.uint16, np.float32])
+@pytest.mark.parametrize("max_range", [5, math.inf])
+def test_depth_in_millimetres_is_refused(kind, max_range):
+    camera, depth = po.Cameras.orbit(1, 2, width=20, height=15), np.full((1, 15, 20), 700, kind)
+    depth[0, :5] = 0
+    with pytest.raises((TypeError, ValueError), match="millimetres"):
+        aria.RayMap(0.1).integrate_depth(depth, camera, max_range=max_range)
+    assert aria.RayMap(0.1).integrate_depth(depth / 1000, camera).occupied_count > 10
+
+
+def test_a_world_in_millimetres_and_a_far_sky_are_taken():
+    depth = torch.full((1, 15, 20), 700.0)
+    camera = po.Cameras.orbit(1, 2000, width=20, height=15)
+    assert aria.RayMap(100).integrate_depth(depth, camera).occupied_count > 10
+    depth[0, -2:] = 2
+    assert aria.RayMap(0.1).integrate_depth(depth, camera, max_range=5).occupied_count > 10
+
+
+def test_a_cast_gives_the_shares_of_a_ray_and_a_packed_map_is_the_same(device):
+    ray_map = wall_map(device)
+    for one in (ray_map, aria.RayMap.unpack(*ray_map.pack())):
+        shares, hits = one.cast(ORIGIN[None], along_x(2.05, -0.95)[None])
+        assert_close(shares[0], [[0.475, 0], [0.05, 0.95]], atol=1e-5)
+        assert (hits[0] >= 0).tolist() == [True, False]
+        assert one.occupied_count == len(one.centers()) == 400
