@@ -6,7 +6,7 @@ It runs as it stands. In your own trainer, only `next_view` is new.
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda.bench.scenes import knot
+from poptimal_cuda.scene.synthetic import knot
 
 
 def next_view(splats: torch.nn.ParameterDict, cameras: po.Cameras, taken: list[int]) -> int:

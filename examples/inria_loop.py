@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda.bench.inria import Model, camera_of
-from poptimal_cuda.bench.scenes import knot
+from poptimal_cuda.fisherrf.stand_ins import Model, camera_of
+from poptimal_cuda.scene.synthetic import knot
 
 
 def next_view(model: Any, training: list[Any], pool: list[Any], background: torch.Tensor) -> int:

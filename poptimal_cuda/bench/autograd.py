@@ -25,7 +25,7 @@ def _render(theta: Tensor, view: Tensor, K: Tensor, width: int, height: int) -> 
     """From [pixels, N, 14] to [pixels, 3]."""
     means, log_scales, quats, logits, dc = theta.split([3, 3, 4, 1, 3], dim=2)
     w, v = torch.nn.functional.normalize(quats, dim=2)[:, :, None].split([1, 3], dim=3)
-    basis = torch.eye(3).to(theta).expand(*means.shape, 3)
+    basis = torch.eye(3, dtype=theta.dtype, device=theta.device).expand(*means.shape, 3)
     turned = torch.linalg.cross(v, basis)
     axes = (basis + 2 * (w * turned + torch.linalg.cross(v, turned))) * log_scales.exp()[..., None]
     axes, point = axes @ view[:3, :3].T, means @ view[:3, :3].T + view[:3, 3]

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from ..fisherrf import GaussianRasterizer, HRegSelector
-from ..fisherrf.renderer import render_with
 from ..raster.accumulation import hessian
 from ..raster.rendering import render
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
 from ..views.scoring import score_views
-from . import autograd, inria, scenes
+from . import autograd, scenes
+from .inria import ScoringLoop
 from .timing import Call
 
 SEEN = 4  # views in the history
@@ -59,35 +59,6 @@ def _import(module: str, name: str) -> Any:
     if found.__module__.startswith("poptimal_cuda"):
         raise Unavailable(f"{module} is this package's drop-in")
     return found
-
-
-class ScoringLoop:
-    """FisherRF's way of picking one view, on any rasteriser with its interface."""
-
-    def __init__(self, gaussians: Gaussians, seen: Cameras, candidates: Cameras) -> None:
-        self.model = inria.Model(gaussians)
-        self.cameras = [inria.camera_of(camera, gaussians.device) for camera in seen + candidates]
-        self.scene = inria.scene_of(self.cameras, len(seen))
-        self.black = self.model.raw[0].new_zeros(3)
-
-    def outputs(self, rasterizer: Any, camera: Any) -> list[Tensor]:
-        """The image, and the numbers of all parameters but the rotations."""
-        image = render_with(rasterizer, camera, self.model, inria.PIPE, self.black)["render"]
-        chosen = [tensor for tensor in self.model.raw if tensor is not self.model._rotation]
-        return [image, *torch.autograd.grad(image, chosen, torch.ones_like(image))]
-
-    def pick(self, rasterizer: Any) -> int:
-        def numbers(camera: Any) -> Tensor:
-            return torch.cat([part.flatten() for part in self.outputs(rasterizer, camera)[1:]])
-
-        inverse = 1 / (sum(map(numbers, self.scene.getTrainCameras())) + 1e-6)
-        scores = [float((numbers(c) * inverse).sum()) for c in self.scene.getCandidateCameras()]
-        return scores.index(max(scores))
-
-    def select(self, selector: Any, count: int = 1) -> object:
-        return selector(inria.arguments()).nbvs(
-            self.model, self.scene, count, inria.PIPE, self.black, lambda: False
-        )
 
 
 def fisherrf(gaussians: Gaussians, cameras: Cameras) -> Iterator[Race]:

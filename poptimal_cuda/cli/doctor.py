@@ -76,9 +76,9 @@ def _describe_build(build: str) -> str:
 
 def _try_kernels(device: str) -> str | None:
     """Checks the score of a small scene against its stored Hessian. Returns what went wrong."""
-    from ..bench.scenes import knot
     from ..raster.accumulation import hessian
     from ..scene.cameras import Cameras
+    from ..scene.synthetic import knot
     from ..views.scoring import score_views
 
     try:

@@ -24,7 +24,7 @@ class PreparedScene(NamedTuple):
     given: dict[str, Tensor]  # the scene's five tensors as the caller has and names them
 
     def check(self) -> None:
-        """Names the first value that breaks a limit. A survey finds sooner whether there is one."""
+        """Names the first value that breaks a limit. The cull finds sooner whether there is one."""
         scene = self.scene
         if not len(scene.means):
             return
@@ -48,8 +48,9 @@ def prepare_scene(
     origin = [0.0, 0.0, 0.0]
     if means.dtype is torch.float64 and len(means := means.detach()):
         # Far from the origin, float32 would round away what the caller kept float64 for.
-        middle = means[:: len(means) // 256 + 1].median(0).values.nan_to_num(0, 0, 0)
-        means, origin = means - middle, middle.tolist()
+        sample = means[:: len(means) // 256 + 1].cpu()  # CUDA has no deterministic median(dim)
+        middle = sample.median(0).values.nan_to_num(0, 0, 0)
+        means, origin = means - middle.to(means.device), middle.tolist()
     means, scales, quats, opacities, sh = map(_plain, (means, *rest))
     return PreparedScene(
         SceneTensors(means, scales, quats, opacities, sh, form, plain_color), origin, tensors

@@ -52,7 +52,9 @@ def render(
     settings = resolve_settings(settings, gaussians.settings)
     pipeline = pipeline_for(gaussians, cameras, settings, max_memory)
     if screen_points is not None:
-        as_floats("screen_points", screen_points, len(cameras), len(gaussians), 2)
+        # Moved under autograd, which then takes the gradient back to the caller's device.
+        points = as_floats("screen_points", screen_points, len(cameras), len(gaussians), 2)
+        screen_points = points.to(pipeline.device)
     return Rendering(*_render(pipeline, cameras, screen_points, *gaussians.tensors()))
 
 

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda.bench import inria
-from poptimal_cuda.fisherrf import modified_render
+from poptimal_cuda.fisherrf import modified_render, stand_ins
 
 from .. import scenes
 from ..compare import assert_blocks_close, assert_close, dense
@@ -210,9 +209,9 @@ def test_what_does_not_go_together_is_refused(device):
 def test_bad_values_are_found_in_every_row_of_the_drop_in(device, form):
     gaussians, camera = scenes.random_gaussians(9, 70, 1).to(device), scenes.sphere(1)
     for row in (0, 31, 32, 69):
-        model = inria.Model(gaussians)
+        model = stand_ins.Model(gaussians)
         (model._features_rest if form == "shs" else model._scaling).data[row].view(-1)[-1] = (
             math.nan
         )
         with pytest.raises(ValueError, match=rf"^{form}\[{row}\] must be finite"):
-            modified_render(inria.camera_of(camera, device), model, None, torch.zeros(3))
+            modified_render(stand_ins.camera_of(camera, device), model, None, torch.zeros(3))
