@@ -9,8 +9,8 @@ import torch
 
 import poptimal_cuda as po
 from poptimal_cuda import aria, fisherrf
-from poptimal_cuda.bench.peers import ScoringLoop
-from poptimal_cuda.bench.scenes import knot
+from poptimal_cuda.bench.inria import ScoringLoop
+from poptimal_cuda.scene.synthetic import knot
 
 
 def aria_kernels(device: str) -> None:

@@ -7,7 +7,6 @@ makes a scene.
 """
 
 import argparse
-import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -17,28 +16,18 @@ import numpy as np
 import torch
 
 import poptimal_cuda as po
-from benchmarks.sweep import STRUCTURES
+from benchmarks.data import STRUCTURES, frame, load_scene
 from poptimal_cuda import fisherrf
-from poptimal_cuda.bench import peers, scenes
+from poptimal_cuda.bench import scenes
+from poptimal_cuda.bench.inria import ScoringLoop
 from poptimal_cuda.bench.timing import Call, time_calls
 from poptimal_cuda.cli.running import choose_device, describe_device
 
 Comparison = tuple[str, Call, Call]
 
 
-def load_scene(path: Path | None) -> tuple[str, po.Gaussians]:
-    standard = Path(os.environ.get("POPTIMAL_DATA", ""), "splats", "playbot_31k.ply")
-    if path := path or (standard if standard.is_file() else None):
-        return path.name, po.load_gaussians(path)
-    return "generated object", scenes.knot(100_000, 3)
-
-
-def frame(gaussians: po.Gaussians, count: int, size: int = 800) -> po.Cameras:
-    return scenes.around(gaussians, count, (size, size))
-
-
-def structures(gaussians: po.Gaussians) -> Iterator[Comparison]:
-    cameras = frame(gaussians, 16)
+def structures(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
+    cameras = frame(gaussians, 16, size)
 
     def scoring(name: str) -> Call:
         seen = po.hessian(gaussians, cameras[::4], **STRUCTURES[name])
@@ -50,23 +39,23 @@ def structures(gaussians: po.Gaussians) -> Iterator[Comparison]:
     yield "I / D", partial(plain, criterion="I"), plain
 
 
-def threads(gaussians: po.Gaussians) -> Iterator[Comparison]:
+def threads(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
     most = torch.get_num_threads()
 
     def run(count: int, cameras: po.Cameras) -> None:
         torch.set_num_threads(count)
         po.hessian(gaussians, cameras)
 
-    for size in (200, 800) if gaussians.device.type == "cpu" else ():
+    for side in (size // 4, size) if gaussians.device.type == "cpu" else ():
         for views in (1, 16):
-            cameras = frame(gaussians, views, size)
-            label = f"1 thread / {most}, {views} x {size} px"
+            cameras = frame(gaussians, views, side)
+            label = f"1 thread / {most}, {views} x {side} px"
             yield label, partial(run, 1, cameras), partial(run, most, cameras)
 
 
-def fused(gaussians: po.Gaussians) -> Iterator[Comparison]:
-    cameras = frame(gaussians, 4)
-    photos = torch.full((4, 800, 800, 3), 0.5, device=gaussians.device)
+def fused(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
+    cameras = frame(gaussians, 4, size)
+    photos = torch.full((4, size, size, 3), 0.5, device=gaussians.device)
     tensors = [tensor.clone().requires_grad_() for tensor in gaussians.tensors()]
 
     def apart() -> None:
@@ -78,8 +67,8 @@ def fused(gaussians: po.Gaussians) -> Iterator[Comparison]:
     yield "render, backward and hessian / gauss_newton", apart, together
 
 
-def variance(gaussians: po.Gaussians) -> Iterator[Comparison]:
-    inputs = (gaussians, frame(gaussians, 8))
+def variance(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
+    inputs = (gaussians, frame(gaussians, 8, size))
     seen = po.hessian(gaussians, inputs[1][::2])
     yield (
         "render_variance / hessian",
@@ -88,8 +77,8 @@ def variance(gaussians: po.Gaussians) -> Iterator[Comparison]:
     )
 
 
-def greedy(gaussians: po.Gaussians) -> Iterator[Comparison]:
-    cameras = frame(gaussians, 200)
+def greedy(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
+    cameras = frame(gaussians, 200, size)
     inputs = (gaussians, cameras, po.hessian(gaussians, cameras[:4]))
     yield (
         "picking 10 of 200 / scoring them once",
@@ -98,10 +87,10 @@ def greedy(gaussians: po.Gaussians) -> Iterator[Comparison]:
     )
 
 
-def selector(gaussians: po.Gaussians) -> Iterator[Comparison]:
+def selector(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
     """The loop is FisherRF's way of picking, on our rasteriser. FisherRF itself is not timed."""
-    cameras = frame(gaussians, 104)
-    loop = peers.ScoringLoop(gaussians, cameras[:4], cameras[4:])
+    cameras = frame(gaussians, 104, size)
+    loop = ScoringLoop(gaussians, cameras[:4], cameras[4:])
     yield (
         "a loop over modified_render / HRegSelector",
         partial(loop.pick, fisherrf.GaussianRasterizer),
@@ -109,14 +98,14 @@ def selector(gaussians: po.Gaussians) -> Iterator[Comparison]:
     )
 
 
-def loading(gaussians: po.Gaussians) -> Iterator[Comparison]:
+def loading(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as folder:
         po.save_gaussians(scenes.knot(1_000_000, 3), path := Path(folder, "scene.ply"))
         read = partial(np.fromfile, path, np.uint8)
         yield "a ply of a million / reading its bytes", partial(po.load_gaussians, path), read
 
 
-def scale(gaussians: po.Gaussians) -> Iterator[Comparison]:
+def scale(gaussians: po.Gaussians, size: int) -> Iterator[Comparison]:
     """On generated scenes of SH degree 3, at 1080p with 20 candidates."""
 
     def scoring(count: int, name: str) -> Call:
@@ -137,6 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     parser.add_argument("--scene", type=Path)
+    parser.add_argument("--size", type=int, default=800, help="of the square images")
     parser.add_argument("--device")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--repeats", type=int, default=5)
@@ -146,7 +136,7 @@ def main() -> None:
     name, gaussians = load_scene(arguments.scene)
     print(f"{name} on {describe_device(device)}: median seconds")
     for case in arguments.cases or cases:
-        for label, *calls in cases[case](gaussians.to(device)):
+        for label, *calls in cases[case](gaussians.to(device), arguments.size):
             a, b = (timing.median for timing in time_calls(calls, device, arguments.repeats))
             print(f"{label:<46}{a:9.4f} /{b:9.4f} = {a / b:.2f}", flush=True)
 

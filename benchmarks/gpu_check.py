@@ -1,159 +1,166 @@
-"""Builds, tests, sanitises and times the CUDA back end, offline and within ten minutes.
+"""Builds, checks and times the CUDA back end, offline and within ten minutes.
 
     python -m benchmarks.gpu_check [--output gpu_check.json] [--scene scene.ply] [--rehearse]
 
-It needs nvcc, a CUDA build of torch, and the packages that the project and its tests use.
-FisherRF and gsplat are timed too if they can be imported. The
-results file is rewritten after each step, so a run that is cut short keeps what it has. With
---rehearse it needs no GPU: the tests run under the emulator and the rest on the CPU.
+It needs nvcc, a CUDA build of torch, pytest and the build tools. FisherRF and gsplat are timed too
+if they can be imported. The steps run in order of value, and the results file is rewritten after
+each, so a run that is cut short keeps what it has. --rehearse needs no GPU: it runs small jobs on
+the tests' fake one, with the packages hidden that a bare GPU machine lacks.
 """
 
 import argparse
 import datetime
-import json
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
+from .runner import Runner, Step
+
 ROOT = Path(__file__).resolve().parents[1]
-TOTAL_SECONDS = 570
+DEADLINE = 570  # seconds, which the steps' shares add up to
+REAL_SCENE = "splats/playbot_125k.sog"  # in POPTIMAL_DATA
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+HIDDEN_IN_A_REHEARSAL = (
+    *("zstandard", "trimesh", "embreex", "playwright"),
+    *("octomap", "pytorch_msssim", "projectaria_tools", "gsplat"),
+)
+# By the label of our side in `poptimal bench`: the peer, the comparison, and its target.
+TARGETS = {
+    "HRegSelector": ("FisherRF", "scoring, against FisherRF's loop", 30),
+    "that loop on our rasteriser": ("FisherRF", "its loop, with only the rasteriser swapped", 5),
+    "the diagonal": ("gsplat", "the diagonal, against gsplat's forward and backward", 2),
+    "D on full blocks": ("FisherRF", "full blocks, against FisherRF's diagonal", 10),
+}
 
 
-class Report:
-    def __init__(self, path: Path, rehearsal: bool) -> None:
-        self.path = path
-        self.deadline = time.monotonic() + TOTAL_SECONDS
-        self.steps: dict[str, dict[str, Any]] = {}
-        self.content = {
-            "date": str(datetime.date.today()),
-            "rehearsal": rehearsal,
-            "steps": self.steps,
-        }
+def plan(scene: Path | None, scratch: Path, is_rehearsal: bool) -> list[Step]:
+    def choose(real: str, rehearsed: str) -> list[str]:
+        return (rehearsed if is_rehearsal else real).split()
 
-    def record(self, name: str, status: str, **details: Any) -> None:
-        self.steps[name] = {"status": status, **details}
-        self.save()
-        print(f"{name}: {status}", flush=True)
+    module = [sys.executable, "-m", *choose("", "tests.fake_gpu")]
+    given = ["--scene", str(scene)] if scene else []
+    job = [*given, *choose("", "--views 4 --size 32")]
+    once = ["--device", "cuda", "--repeats", "1"]
 
-    def save(self) -> None:
-        self.path.write_text(json.dumps(self.content, indent=1) + "\n")
+    def bench(name: str, share: float, *options: str) -> Step:
+        command = [*module, "poptimal_cuda", "bench", "--device", "cuda", *options]
+        command += [*choose("--repeats 3", "--repeats 1 --views 2 --size 32x32"), "--output"]
+        return Step(name, share, [[*command, str(scratch / name)]], scratch / f"{name}.json")
 
-    def run(self, name: str, command: list[Any], limit: float, **variables: str) -> bool:
-        start = time.monotonic()
-        if (limit := min(limit, self.deadline - start)) < 5:
-            self.record(name, "out of time")
-            return False
-        search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-        imports = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        environment = {**os.environ, "PATH": search, "PYTHONPATH": imports, **variables}
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            process = subprocess.Popen(
-                command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
-            )
-            try:
-                status = "passed" if process.wait(limit) == 0 else "failed"
-            except subprocess.TimeoutExpired:
-                status = "out of time"
-            finally:
-                if process.poll() is None:  # with whatever it started
-                    os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
-            log.seek(0)
-            lines = log.read().replace(f"{ROOT}/", "").splitlines()
-        tail = lines[-12:] if status == "passed" else lines[-80:]
-        self.record(name, status, seconds=round(time.monotonic() - start, 1), output=tail)
-        if status != "passed":
-            print("\n".join(tail), flush=True)
-        return status == "passed"
+    def script(name: str, share: float, *words: str) -> Step:
+        return Step(name, share, [[*module, *words]])
+
+    model = [str(scene)] if scene else []
+    has_gpu = choose("-c __import__('torch').cuda.get_device_name()", "--version")
+    tests = ["pytest", "-q", "--tb=short", "--continue-on-collection-errors", "-m", "gpu"]
+    room = ["--generate", "room", "--gaussians", *choose("1000000", "1000")]
+    features = [*choose("structures fused variance greedy selector", "fused --size 32"), *once]
+    aria = [*choose("support lifting pooling", "pooling --scale 0.01"), *once]
+    return [
+        Step("GPU", 20, [[sys.executable, *has_gpu]], is_vital=True),
+        Step("build", 150, [[sys.executable, "setup.py", "-q", "build_ext", "-i"]], is_vital=True),
+        script("doctor", 15, "poptimal_cuda", "doctor"),
+        script("agreement", 40, "benchmarks.agreement", *job),
+        # The peers are a step apart, as one that compiles on first use could take all of its time.
+        bench("bench", 35, *model, "--no-peers"),
+        bench("peers", 65, *model),
+        script("kernels", 25, "benchmarks.kernel_times", *job),
+        Step("tests", 90, [[sys.executable, "-m", *tests, *choose("", "-k fake_gpu")]]),
+        sanitizers(70, [*module, "benchmarks.every_kernel", "cuda"], is_rehearsal),
+        bench("room", 20, *room, "--no-peers"),
+        script("features", 20, "benchmarks.features", *features, *given),
+        script("aria", 20, "benchmarks.aria.speed", *aria),
+    ]
 
 
-def benchmark(report: Report, name: str, options: list[Any], limit: float) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "poptimal_cuda", "bench", "--output", f"{folder}/out"]
-        if report.run(name, [*command, *options], limit):
-            report.steps[name]["output"] = json.loads(Path(folder, "out.json").read_text())
-            report.save()
-
-
-def sanitize(report: Report, device: str) -> None:
-    workload = [sys.executable, "-m", "benchmarks.every_kernel", device]
-    if not report.run("every kernel", workload, 40) or device == "cpu":
-        return
+def sanitizers(share: float, workload: list[str], is_rehearsal: bool) -> Step:
+    """None of the four tools measures time, so they run side by side."""
+    if is_rehearsal:
+        return Step("sanitizers", share, [workload])
     home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     program = shutil.which("compute-sanitizer") or shutil.which(f"{home}/bin/compute-sanitizer")
+    if not program:
+        refusal = [sys.executable, "-c", "exit('compute-sanitizer is not installed')"]
+        return Step("sanitizers", share, [workload, refusal])
+    commands = []
     for tool in SANITIZER_TOOLS:
-        if not program:
-            report.record(tool, "not run: compute-sanitizer is not installed")
-            continue
         # initcheck has to see what torch's kernels write. The other tools need only ours.
         only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=poptimal"]
-        command = [
-            program,
-            "--tool",
-            tool,
-            "--error-exitcode",
-            "1",
-            "--print-limit",
-            "10",
-            *only_ours,
-        ]
-        # Torch's cache would hide a tensor's bounds inside a larger block.
-        report.run(tool, [*command, *workload], 70, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+        options = ["--tool", tool, "--prefix", tool, "--error-exitcode", "1", "--print-limit", "10"]
+        commands.append([program, *options, *only_ours, *workload])
+    # Torch's cache would hide a tensor's bounds inside a larger block.
+    return Step("sanitizers", share, commands, variables=(("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),))
+
+
+def ratios(peers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each target, from the records of `poptimal bench`. A peer's fastest way counts."""
+    rows = []
+    for ours, (peer, comparison, target) in TARGETS.items():
+        records = [record for record in peers if record["peer"].startswith(peer)]
+        row: dict[str, Any] = {"comparison": comparison, "target": target}
+        if found := [record["ratio"] for record in records if record.get("ours") == ours]:
+            row |= {"ratio": min(found), "is_met": min(found) >= target}
+        else:
+            reasons = [record["not_timed"] for record in records if "not_timed" in record]
+            row["not_measured"] = reasons[0] if reasons else "the step did not finish"
+        rows.append(row)
+    return rows
+
+
+def summary(content: dict[str, Any]) -> str:
+    lines = [f"{name:<12}{record['status']}" for name, record in content["steps"].items()]
+    if bench := content["steps"]["bench"].get("result"):
+        lines += ["", "{views} views of {scene} at {size}:".format(**bench["job"])]
+        for name, call in bench["calls"].items():
+            lines.append(f"{name:<14}{1e3 * call['seconds']['median']:10.1f} ms")
+    lines.append("")
+    for row in content["ratios"]:
+        outcome = f"not measured: {row.get('not_measured')}"
+        if "ratio" in row:
+            outcome = f"{row['ratio']:.1f}x, {'met' if row['is_met'] else 'missed'}"
+        lines.append(f"{row['comparison']} (target {row['target']}x): {outcome}")
+    if content["rehearsal"]:
+        lines += ["", "This was a rehearsal: no time above is a GPU's."]
+    return "\n".join(lines)
+
+
+def environment_for(scratch: Path, is_rehearsal: bool) -> dict[str, str]:
+    for name in HIDDEN_IN_A_REHEARSAL if is_rehearsal else ():
+        error = f"ModuleNotFoundError(\"No module named '{name}'\", name='{name}')"
+        (scratch / f"{name}.py").write_text(f"raise {error}\n")
+    imports = filter(None, [str(scratch), str(ROOT), os.environ.get("PYTHONPATH")])
+    return dict(os.environ) | {
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
+        "PYTHONPATH": os.pathsep.join(imports),
+        "PYTHONUNBUFFERED": "1",  # a step that is stopped keeps what it has printed
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--output", type=Path, default=Path("gpu_check.json"))
-    parser.add_argument("--scene", type=Path, help="a ply to time")
+    parser.add_argument("--scene", type=Path, help=f"by default {REAL_SCENE} in POPTIMAL_DATA")
     parser.add_argument("--rehearse", action="store_true", help="run without a GPU")
     arguments = parser.parse_args()
-    report, python = Report(arguments.output, arguments.rehearse), sys.executable
-    device, marker = ("cpu", "emulated") if arguments.rehearse else ("cuda", "gpu")
-
-    ready = arguments.rehearse or report.run(
-        "GPU", [python, "-c", "import torch; print(torch.cuda.get_device_name())"], 60
-    )
-    build = [python, "setup.py", "--quiet", "build_ext", "--inplace"]
-    if ready and report.run("build", build, 240):
-        report.run("doctor", [python, "-m", "poptimal_cuda", "doctor"], 40)
-        report.run(
-            "tests", [python, "-m", "pytest", "-q", "--tb=short", "--maxfail=8", "-m", marker], 170
-        )
-        options = ["--device", device, "--repeats", "3", *["--views", "1"] * arguments.rehearse]
-        scene = [arguments.scene.resolve()] if arguments.scene else []
-        benchmark(report, "bench", [*scene, *options], 100)
-        sanitize(report, device)
-        benchmark(
-            report,
-            "bench of a room",
-            [
-                "--generate",
-                "room",
-                "--gaussians",
-                "1000000" if device == "cuda" else "1000",
-                *options,
-            ],
-            100,
-        )
-        features = [python, "-m", "benchmarks.features", "--device", device, "--repeats", "1"]
-        report.run(
-            "features", [*features, "structures", "fused", "variance", "greedy", "selector"], 90
-        )
-        # The map's peer and meshes may be missing on an offline machine, so it is a step apart.
-        speed = [python, "-m", "benchmarks.aria.speed", "--device", device, "--repeats", "1"]
-        report.run("aria", [*speed, "support", "lifting", "pooling"], 90)
-        if "POPTIMAL_DATA" in os.environ:
-            report.run("aria's map", [*speed, "mapping"], 60)
-    print(f"Wrote {arguments.output}")
-    return int(any(step["status"] != "passed" for step in report.steps.values()))
+    scene = arguments.scene or Path(os.environ.get("POPTIMAL_DATA", ""), REAL_SCENE)
+    if not scene.exists():
+        if arguments.scene:
+            parser.error(f"{scene} does not exist")
+        print("No real scene was found, so a generated one stands in: see --scene.")
+    content = {"date": str(datetime.date.today()), "rehearsal": arguments.rehearse}
+    with tempfile.TemporaryDirectory() as folder:
+        environment = environment_for(Path(folder), arguments.rehearse)
+        runner = Runner(arguments.output, content, ROOT, environment)
+        chosen = scene.resolve() if scene.exists() else None
+        runner.run(plan(chosen, Path(folder), arguments.rehearse))
+    runner.content["ratios"] = ratios(runner.records["peers"].get("result", {}).get("peers", []))
+    runner.save()
+    print("", summary(runner.content), f"\nWrote {arguments.output}", sep="\n")
+    return int(any(record["status"] != "passed" for record in runner.records.values()))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def block(low: ArrayLike, high: ArrayLike) -> trimesh.Trimesh:
 
 
 def pixel_rays(camera: po.Cameras) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """One camera's center, and the way through each pixel [H, W, 3] with a camera z of 1."""
+    """One camera's center, and the direction through each pixel [H, W, 3] with a camera z of 1."""
     (fx, _, cx), (_, fy, cy), _ = camera.Ks[0].tolist()
     x, y = np.meshgrid(np.arange(camera.width) + 0.5, np.arange(camera.height) + 0.5)
     local = np.stack([(x - cx) / fx, (y - cy) / fy, np.ones_like(x)], axis=-1)
@@ -38,7 +38,7 @@ def pixel_rays(camera: po.Cameras) -> tuple[NDArray[np.float64], NDArray[np.floa
 
 
 class Hits(NamedTuple):
-    lengths: NDArray[np.float32]  # in units of each way; 0 for a miss
+    lengths: NDArray[np.float32]  # in units of each direction; 0 for a miss
     meshes: NDArray[np.int32]  # -1 for a miss
     faces: NDArray[np.int32]
     u: NDArray[np.float32]  # the weights of a face's second and third corner
@@ -52,12 +52,12 @@ class World:
             vertices, faces = mesh.vertices.astype("f4"), mesh.faces.astype("i4")
             mesh_construction.TriangleMesh(self._scene, vertices, faces)
 
-    def cast(self, origin: ArrayLike, ways: NDArray[np.float64]) -> Hits:
-        flat = ways.reshape(-1, 3).astype("f4")
+    def cast(self, origin: ArrayLike, directions: NDArray[np.float64]) -> Hits:
+        flat = directions.reshape(-1, 3).astype("f4")
         found = self._scene.run(np.broadcast_to(origin, flat.shape).astype("f4"), flat, output=1)
         found["tfar"][found["geomID"] < 0] = 0
         names = ("tfar", "geomID", "primID", "u", "v")
-        return Hits(*(found[name].reshape(ways.shape[:-1]) for name in names))
+        return Hits(*(found[name].reshape(directions.shape[:-1]) for name in names))
 
     def depths(self, cameras: po.Cameras) -> Tensor:
         """[F, H, W]: camera z."""
@@ -70,9 +70,9 @@ def cluttered_room(
     """The target, which comes first, among other objects and three screens, in a 6 m room."""
 
     def placed(mesh: trimesh.Trimesh, least: float, most: float) -> trimesh.Trimesh:
-        turn = trimesh.transformations.rotation_matrix(random.uniform(0, 2 * np.pi), [0, 0, 1])
+        rotation = trimesh.transformations.rotation_matrix(random.uniform(0, 2 * np.pi), [0, 0, 1])
         moved = mesh.copy().apply_translation([random.uniform(least, most), 0, 0])
-        return moved.apply_transform(turn)
+        return moved.apply_transform(rotation)
 
     screens = [
         block([-0.03, -width, 0], [0.03, width, random.uniform(0.8, 1.6)])

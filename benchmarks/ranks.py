@@ -6,7 +6,7 @@ torchrun --nproc-per-node 2 -m benchmarks.ranks
 import torch
 
 import poptimal_cuda as po
-from benchmarks.features import frame, load_scene
+from benchmarks.data import frame, load_scene
 from poptimal_cuda.bench.timing import time_call
 from poptimal_cuda.cli.running import running
 

@@ -20,19 +20,14 @@ from typing import NamedTuple
 import torch
 
 import poptimal_cuda as po
+from benchmarks.data import STRUCTURES
 from poptimal_cuda import fisherrf
 from poptimal_cuda.bench import peers, scenes
+from poptimal_cuda.bench.inria import ScoringLoop
 from poptimal_cuda.bench.results import describe_machine
 from poptimal_cuda.bench.timing import OUTSIDE, Call, profile, time_call
 from poptimal_cuda.cli.running import choose_device, describe_device
 
-BASE_COLOR = ["means", "log_scales", "quats", "logit_opacities", "sh_dc"]
-STRUCTURES = {
-    "diagonal": {},
-    "block2": {"structure": "block2"},
-    "14 x 14": {"structure": "block", "parameters": BASE_COLOR},
-    "full block": {"structure": "block"},
-}
 TUNED_ON = ["playbot_31k.ply", "chair_trained.ply", "chair_partial.ply"]
 HELD_OUT = ["plant.splat", "guitar.compressed.ply", "playbot_125k.sog"]
 
@@ -72,7 +67,7 @@ Case = tuple[str, int, dict[str, Call]]  # a label, its views, and the calls to 
 
 def features(gaussians: po.Gaussians, cameras: po.Cameras) -> dict[str, Call]:
     history = peers.history_of(cameras)
-    seen, loop = po.hessian(gaussians, history), peers.ScoringLoop(gaussians, history[:1], cameras)
+    seen, loop = po.hessian(gaussians, history), ScoringLoop(gaussians, history[:1], cameras)
     tensors = [tensor.clone().requires_grad_() for tensor in gaussians.tensors()]
     photos = gaussians.means.new_full((len(cameras), cameras.height, cameras.width, 3), 0.5)
     count = min(4, len(cameras))

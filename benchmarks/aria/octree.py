@@ -18,8 +18,8 @@ class Octree:
 
     def integrate(self, depths: Tensor, cameras: po.Cameras) -> "Octree":
         for depth, camera in zip(depths.cpu().numpy(), cameras, strict=True):
-            origin, ways = pixel_rays(camera)
-            self.tree.insertPointCloud((origin + ways * depth[..., None])[depth > 0], origin)
+            origin, directions = pixel_rays(camera)
+            self.tree.insertPointCloud((origin + directions * depth[..., None])[depth > 0], origin)
         return self
 
     def occupancy(self, points: Tensor) -> NDArray[np.int32]:
@@ -30,9 +30,9 @@ class Octree:
         hits = np.empty((len(cameras), cameras.height * cameras.width), bool)
         ends = np.empty((*hits.shape, 3))
         for view, camera in enumerate(cameras):
-            origin, ways = pixel_rays(camera)
+            origin, directions = pixel_rays(camera)
             hits[view] = [
                 self.tree.castRay(origin, way, end, True, reach)
-                for way, end in zip(ways.reshape(-1, 3), ends[view], strict=True)
+                for way, end in zip(directions.reshape(-1, 3), ends[view], strict=True)
             ]
         return hits, ends

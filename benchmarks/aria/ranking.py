@@ -35,9 +35,9 @@ def cameras_at(
 
 
 def target_points(world: meshes.World, camera: po.Cameras) -> np.ndarray:
-    origin, ways = meshes.pixel_rays(camera)
-    hits = world.cast(origin, ways)
-    return (origin + ways * hits.lengths[..., None])[hits.meshes == 0]
+    origin, directions = meshes.pixel_rays(camera)
+    hits = world.cast(origin, directions)
+    return (origin + directions * hits.lengths[..., None])[hits.meshes == 0]
 
 
 def chamfer(points: np.ndarray, surface: KDTree) -> float:

@@ -41,11 +41,11 @@ def agree(ours: Tensor, theirs: Tensor) -> None:
         raise SystemExit("a peer's result differs from ours")
 
 
-def support() -> Iterator[Comparison]:
+def support(scale: float) -> Iterator[Comparison]:
     cameras = scattered(60)
 
     def calls(count: int) -> tuple[Call, Call]:
-        seen = aria.ViewHistory(cloud(count, 1.5)).observe(scattered(5))
+        seen = aria.ViewHistory(cloud(count := round(scale * count), 1.5)).observe(scattered(5))
         p_surf = torch.rand(count)
 
         def theirs() -> tuple[Tensor, ...]:
@@ -61,11 +61,11 @@ def support() -> Iterator[Comparison]:
     yield "support: ten times the cells / ours", calls(1_100_000)[1], ours
 
 
-def lifting() -> Iterator[Comparison]:
+def lifting(scale: float) -> Iterator[Comparison]:
     cameras = scattered(20)
 
     def calls(count: int, channels: int, side: int) -> tuple[Call, Call]:
-        points, maps = cloud(count, 6), torch.randn(20, channels, side, side)
+        points, maps = cloud(round(scale * count), 6), torch.randn(20, channels, side, side)
         return (
             lambda: dense.lift(points, maps, cameras, dense.unoccluded(points, cameras, 48, 0.1)),
             lambda: aria.lift_features(points, maps, cameras).features,
@@ -78,11 +78,11 @@ def lifting() -> Iterator[Comparison]:
     yield "lift: ten times the points / ours", calls(500_000, 32, 240)[1], ours
 
 
-def pooling() -> Iterator[Comparison]:
+def pooling(scale: float) -> Iterator[Comparison]:
     cameras = scattered(60)
 
     def calls(count: int, channels: int) -> tuple[Call, Call]:
-        points, features = cloud(count, 6), torch.randn(count, channels)
+        points, features = cloud(count := round(scale * count), 6), torch.randn(count, channels)
 
         def theirs() -> tuple[Tensor, ...]:
             seen, inside = dense.project(points, cameras)[2], (points.abs() <= 0.5).all(1)
@@ -97,7 +97,7 @@ def pooling() -> Iterator[Comparison]:
     yield "pool: ten times the points / ours", calls(500_000, 32)[1], ours
 
 
-def mapping() -> Iterator[Comparison]:
+def mapping(scale: float) -> Iterator[Comparison]:
     from .. import meshes  # the other cases need no extras
     from .octree import Octree
 
@@ -125,6 +125,7 @@ def main() -> None:
     cases = {case.__name__: case for case in (support, lifting, pooling, mapping)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
+    parser.add_argument("--scale", type=float, default=1, help="times the points named")
     parser.add_argument("--device")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--repeats", type=int, default=5)
@@ -136,7 +137,7 @@ def main() -> None:
         torch.set_default_device(device)
     print(f"On {describe_device(device)}: median ms, and peak MB")
     for case in arguments.cases or cases:
-        for label, *calls in cases[case]():
+        for label, *calls in cases[case](arguments.scale):
             a, b = (1e3 * timing.median for timing in time_calls(calls, device, arguments.repeats))
             peaks = " / ".join(f"{peak_memory(call, device) / 1e6:.0f}" for call in calls)
             print(f"{label:<50}{a:9.2f} /{b:8.2f} = {a / b:5.1f}   {peaks}", flush=True)

@@ -1,5 +1,6 @@
 """The work in a job, and the most that the machine could do of it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -56,9 +57,11 @@ class Machine(NamedTuple):
 
     @classmethod
     def measure(cls, device: torch.device) -> "Machine":
-        side = 4096 if device.type == "cuda" else 1024
         source, target = torch.ones(2, 64 << 20, dtype=torch.float32, device=device)
-        a, b, product = torch.ones(3, side, side, dtype=torch.float32, device=device)
         copying = time_call(lambda: target.copy_(source), device, 3)
-        multiplying = time_call(lambda: torch.mm(a, b, out=product), device, 3)
+        for side in (1024, 4096):  # the larger only where the smaller is too quick to time
+            a, b, product = torch.ones(3, side, side, dtype=torch.float32, device=device)
+            multiplying = time_call(partial(torch.mm, a, b, out=product), device, 3)
+            if multiplying.least > 1e-3:
+                break
         return cls(8 * len(source) / copying.least, side**3 / multiplying.least)

@@ -14,6 +14,7 @@ from ..raster.rendering import render
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..views.scoring import score_views
+from ..views.selection import select_views
 from . import peers
 from .limits import Machine, Work
 from .timing import Call, peak_memory, profile, time_calls
@@ -64,6 +65,8 @@ def measure(
         "score_views": lambda: score_views(
             gaussians, cameras, seen, criterion=criterion, max_memory=limit
         ),
+        # At its defaults, whatever `criterion` is: this is the job that most users run.
+        "select_views": lambda: select_views(gaussians, cameras, seen, max_memory=limit),
     }
     records: Record = {}
     for name, call in calls.items():

@@ -36,7 +36,7 @@ def as_text(results: Record) -> str:
     views, calls, limits = results["job"]["views"], results["calls"], results["limits"]
 
     def row(label: str, cells: list[str]) -> str:
-        return f"{label:<24}" + "".join(f"{cell:>20}" for cell in cells)
+        return f"{label:<24}" + "".join(f"{cell:>19}" for cell in cells)
 
     def ms(seconds: float) -> str:
         return f"{1e3 * seconds / views:.3f}"

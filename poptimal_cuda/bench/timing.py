@@ -1,11 +1,13 @@
 """How long a call takes, where that time goes, and how much memory it needs."""
 
+import inspect
 import statistics
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 import torch
@@ -85,8 +87,11 @@ def profile(call: Call, device: torch.device, repeats: int) -> tuple[Timing, dic
     runs = min(50, max(1, int(_LEAST_SECONDS / timing.median)))
     if device.type == "cuda":
         # The profiler slows the host, so only the kernels' times are taken from it.
-        kernels = _gpu_seconds(lambda: [call() for _ in range(runs)], device)
-        stages = {stage: seconds / runs for stage, seconds in kernels.items()}
+        stages = dict.fromkeys(_STAGE_FROM_KERNEL.values(), 0.0)
+        kernels = kernel_seconds(lambda: [call() for _ in range(runs)], device)
+        for kernel, seconds in kernels.items():
+            if stage := stage_of(kernel):
+                stages[stage] += seconds / runs
     else:
         shares = [_cpu_shares(call, device) for _ in range(runs)]
         stages = {s: timing.median * statistics.median(r[s] for r in shares) for s in shares[0]}
@@ -108,14 +113,18 @@ def stage_of(kernel: str) -> str | None:
     return next((stage for part, stage in _STAGE_FROM_KERNEL.items() if part in kernel), None)
 
 
-def _gpu_seconds(call: Call, device: torch.device) -> dict[str, float]:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as recording:
+def kernel_seconds(call: Call, device: torch.device) -> dict[str, float]:
+    """For each GPU kernel and copy in one call, by its name."""
+    options: dict[str, Any] = {"activities": [torch.profiler.ProfilerActivity.CUDA]}
+    if "acc_events" in inspect.signature(torch.profiler.profile).parameters:
+        options["acc_events"] = True  # torch 2.10 and 2.11 warn without it
+    with torch.profiler.profile(**options) as recording:
         _once(call, device)
-    stages = dict.fromkeys(backend.time_stages(False), 0.0)
+    seconds: dict[str, float] = defaultdict(float)
     for event in recording.events():
-        if event.device_type.name == "CUDA" and (stage := stage_of(event.name)):
-            stages[stage] += 1e-6 * event.time_range.elapsed_us()
-    return stages
+        if event.device_type.name == "CUDA":
+            seconds[event.name] += 1e-6 * event.time_range.elapsed_us()
+    return seconds
 
 
 def peak_memory(call: Call, device: torch.device) -> int:

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 import poptimal_cuda as po
+from benchmarks import gpu_check
 from poptimal_cuda import fisherrf
 from poptimal_cuda.bench import autograd, limits, peers, results, timing
 from poptimal_cuda.bench import scenes as generated
@@ -73,6 +74,7 @@ def test_the_command_writes_what_it_prints(tmp_path, monkeypatch, capsys, thread
     assert {"factorize", "chain_rule", "moments"} <= record["calls"]["score_views"][
         "stage_seconds"
     ].keys()
+    assert list(record["calls"]) == ["render", "hessian", "score_views", "select_views"]
     assert record["peers"][-1]["difference"] < 1e-3
 
     po.save_gaussians(GAUSSIANS, "$own$.ply")
@@ -113,6 +115,7 @@ def test_fisherrf_is_timed_only_if_it_agrees(monkeypatch, factor):
     if factor == 1:
         labels = ["HRegSelector", "that loop on our rasteriser", "D on full blocks"]
         assert [record["ours"] for record in records] == labels
+        assert sum("ratio" in row for row in gpu_check.ratios(records)) == 3
         assert rasteriser.calls == 1 + 2 * 2 * (peers.SEEN + len(CAMERAS))
     else:
         assert "differs from ours" in records[0]["not_timed"]
@@ -128,6 +131,7 @@ def test_gsplat_is_given_the_same_scene(monkeypatch):
     stand_in(monkeypatch, "gsplat", rasterization=rasterization)
     records = race(monkeypatch, "gsplat")
     assert [record["difference"] < 1e-4 for record in records] == [True, True]
+    assert "ratio" in gpu_check.ratios(records)[2]
 
 
 def test_a_missing_peer_is_named(monkeypatch):

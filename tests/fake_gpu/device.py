@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import time
+import warnings
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -141,8 +142,10 @@ class FakeGPU(contextlib.ExitStack):
         }
 
     @contextlib.contextmanager
-    def _profile(self, **options):
+    def _profile(self, *, activities, acc_events=False):
         """Reports each operation as one kernel."""
+        if not acc_events:  # as torch 2.10 and 2.11 do
+            warnings.warn("Profiler clears events at the end of each cycle", stacklevel=3)
         self._kernel_events = events = []
         try:
             yield SimpleNamespace(events=lambda: events)

@@ -62,8 +62,10 @@ class Functions(TorchFunctionMode):
         device = options.get("device")
         if device is None and name == "new_tensor":
             device = "cuda" if place_of(arguments[0]) is GPU else "cpu"
-        elif device is None and self.gpu.is_default and function in _FACTORIES:
-            device = "cuda" if caller().startswith(_PACKAGE) else None
+        elif device is None and function in _FACTORIES:
+            device = torch.utils._device.CURRENT_DEVICE  # of `torch.set_default_device`
+            if device is None and self.gpu.is_default and caller().startswith(_PACKAGE):
+                device = "cuda"
         if device is None or str(device) == "meta":
             is_on_gpu = GPU in map(place_of, inputs)
             with self.gpu.making(surroundings=GPU if is_on_gpu else HOST):
