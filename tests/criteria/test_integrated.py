@@ -7,11 +7,13 @@ import pytest
 import torch
 
 import poptimal_cuda as po
+from poptimal_cuda.engine.pipeline import Pipeline
 
 from .. import scenes
 from ..compare import assert_close
 from ..raster.test_hessians import STRUCTURES
 from ..reference.criteria import integrated_gains
+from .weighted import DEPTH_WEIGHT, weighted_views
 
 
 @pytest.mark.parametrize(
@@ -19,6 +21,9 @@ from ..reference.criteria import integrated_gains
     [
         ("degree0", None),
         ("degree3", None),
+        ("needles", None),
+        ("sub_pixel", None),
+        ("opaque", None),
         ("off_center", ["means"]),
         ("degree2", ["quats", "logit_opacities", "sh_rest"]),
         ("degree1", ["sh_rest"]),
@@ -33,7 +38,7 @@ def test_gains_match_the_dense_formula(device, structure, name, groups):
     )
     found = po.score_views(gaussians, cameras[2:], seen, criterion="I")
     expected = integrated_gains(blocks[:2].sum(0), blocks[2:], blocks[2:], structure, groups)
-    assert_close(found, expected, rtol=2e-3)
+    assert_close(found, expected, rtol=1e-4)
     options = {"regularization": 0.3, "weights": torch.arange(len(gaussians)) % 3}
     found = po.score_views(
         gaussians, cameras[2:], seen, criterion="I", targets=cameras[1:3], **options
@@ -41,7 +46,7 @@ def test_gains_match_the_dense_formula(device, structure, name, groups):
     expected = integrated_gains(
         blocks[:2].sum(0), blocks[2:], blocks[1:3], structure, groups, **options
     )
-    assert_close(found, expected, rtol=2e-3)
+    assert_close(found, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
@@ -55,7 +60,26 @@ def test_picks_are_greedy_on_the_dense_formula(device, structure):
         gains = integrated_gains(blocks[picks[:rank]].sum(0), blocks, blocks, structure)
         gains[picks[:rank]] = -1
         assert pick == gains.argmax()
-        assert_close(best.gains[rank], gains.max(), rtol=2e-3)
+        assert_close(best.gains[rank], gains.max(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["inside", "needles", "sub_pixel", "opaque"])
+@pytest.mark.parametrize("structure", STRUCTURES)
+@pytest.mark.parametrize("is_cached", [True, False], ids=["cached", "rendered again"])
+def test_picks_with_depth_and_pixel_weights(device, monkeypatch, is_cached, structure, name):
+    if not is_cached:
+        monkeypatch.setattr(Pipeline, "keep_moments", lambda *arguments, **options: None)
+    case, (cameras, weights, blocks) = scenes.case(name), weighted_views(name)
+    gaussians, making = case.gaussians.to(device), {"structure": structure}
+    making |= {"settings": case.settings, "depth_weight": DEPTH_WEIGHT}
+    seen = po.hessian(gaussians, cameras[0], pixel_weights=weights[0], **making)
+    best = po.select_views(gaussians, cameras[1:], seen, count=2, pixel_weights=weights[1:])
+    history, views = blocks[0], blocks[1:]
+    for rank, pick in enumerate(picks := best.indices.tolist()):
+        gains = integrated_gains(history + views[picks[:rank]].sum(0), views, views, structure)
+        gains[picks[:rank]] = -1
+        assert pick == gains.argmax()
+        assert_close(best.gains[rank], gains.max(), rtol=1e-4)
 
 
 def test_removal_losses_are_gains_given_the_others():
@@ -64,7 +88,7 @@ def test_removal_losses_are_gains_given_the_others():
     for view, loss in enumerate(losses):
         others = case.blocks.sum(0) - case.blocks[view]
         assert_close(
-            loss, integrated_gains(others, case.blocks, case.blocks, "diagonal")[view], 2e-3
+            loss, integrated_gains(others, case.blocks, case.blocks, "diagonal")[view], 1e-4
         )
 
 

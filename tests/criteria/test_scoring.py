@@ -11,7 +11,12 @@ from ..raster.test_hessians import STRUCTURES
 from ..reference import criteria, renderer
 
 CRITERIA = ["D", "T", "A", "fisherrf", 2.5, -0.5, -math.inf]
-TOLERANCES = {0.1: 2e-3, 1e-6: 2e-2}
+REGULARIZATIONS = (0.1, 1e-6)
+
+
+def tolerance_for(structure, regularization):
+    """A full block's least eigenvalues are 1e-12 of its largest, and a small lambda shows them."""
+    return 2e-3 if structure == "block" and regularization < 0.1 else 1e-4
 
 
 def check_gains(device, case, structure, names, seen_count, groups=None):
@@ -24,7 +29,7 @@ def check_gains(device, case, structure, names, seen_count, groups=None):
         parameters=groups,
         settings=case.settings,
     )
-    for regularization, tolerance in TOLERANCES.items():
+    for regularization in REGULARIZATIONS:
         for name in names:
             gains = po.score_views(
                 gaussians,
@@ -37,7 +42,7 @@ def check_gains(device, case, structure, names, seen_count, groups=None):
                 blocks[:seen_count].sum(0), blocks[seen_count:], name, regularization
             )
             assert expected.max() > 0
-            assert_close(gains, expected, rtol=tolerance, atol=1e-9)
+            assert_close(gains, expected, tolerance_for(structure, regularization), 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +97,7 @@ def test_a_model_may_go_on_training(device, criterion):
     moved.quats += 0.02
     blocks = scenes.Case(moved, case.cameras[8:]).blocks
     gains = po.score_views(moved.to(device), case.cameras[8:], seen, criterion=criterion)
-    assert_close(gains, criteria.gains(case.blocks[:8].sum(0), blocks, criterion, 1e-6), rtol=2e-2)
+    assert_close(gains, criteria.gains(case.blocks[:8].sum(0), blocks, criterion, 1e-6), rtol=2e-3)
 
 
 def test_e_is_exactly_zero_while_a_direction_stays_unseen(device):
@@ -109,11 +114,12 @@ def test_uncertainty(device, structure, criterion):
     seen = po.hessian(
         case.gaussians.to(device), case.cameras, structure=structure, settings=case.settings
     )
-    for regularization, tolerance in TOLERANCES.items():
+    for regularization in REGULARIZATIONS:
         logs = criteria.log_variances(
             criteria.restrict(case.blocks.sum(0), structure), regularization
         )
         options = {"criterion": criterion, "regularization": regularization}
+        tolerance = tolerance_for(structure, regularization)
         whole = criteria.log_uncertainty(logs.flatten(), criterion).exp()
         assert_close(po.uncertainty(seen, **options), whole, rtol=tolerance)
         each = criteria.log_uncertainty(logs, criterion).exp()

@@ -1,5 +1,6 @@
 """Weights on pixels, on depth and on Gaussians, costs, and pixel variance."""
 
+import functools
 import math
 
 import pytest
@@ -12,27 +13,25 @@ from ..compare import assert_blocks_close, assert_close, dense
 from ..raster.test_gradients import noise
 from ..raster.test_hessians import STRUCTURES
 from ..reference import criteria, renderer
-from .test_scoring import TOLERANCES
+from .test_scoring import REGULARIZATIONS, tolerance_for
+from .weighted import DEPTH_WEIGHT, weighted_views
 
 
 @pytest.mark.parametrize("name", ["degree0", "inside"])
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_pixel_and_depth_weights(device, structure, name):
-    case, weights = scenes.case(name), (noise(0, 4, 21, 26) * 3 - 1).clamp(min=0)
-    gaussians, cameras = case.gaussians.to(device), case.cameras[:4]
-    blocks = criteria.restrict(
-        renderer.view_blocks(case.gaussians, cameras, case.settings, weights, 0.7), structure
-    )
+    case, (cameras, weights, blocks) = scenes.case(name), weighted_views(name)
+    gaussians, blocks = case.gaussians.to(device), criteria.restrict(blocks, structure)
     seen = po.hessian(
         gaussians,
         cameras[:2],
         structure=structure,
         settings=case.settings,
         pixel_weights=weights[:2],
-        depth_weight=0.7,
+        depth_weight=DEPTH_WEIGHT,
     )
     assert_blocks_close(dense(seen), blocks[:2].sum(0), 1e-4)
-    for regularization, tolerance in TOLERANCES.items():
+    for regularization in REGULARIZATIONS:
         for criterion in ("D", "T", "A", "fisherrf", 2):
             gains = po.score_views(
                 gaussians,
@@ -45,7 +44,7 @@ def test_pixel_and_depth_weights(device, structure, name):
             assert_close(
                 gains,
                 criteria.gains(blocks[:2].sum(0), blocks[2:], criterion, regularization),
-                rtol=tolerance,
+                rtol=tolerance_for(structure, regularization),
             )
 
 
@@ -70,12 +69,12 @@ def test_a_weight_counts_a_gaussian_that_many_times(device, structure, criterion
     best = po.select_views(gaussians, case.cameras[1:], seen, count=2, **options)
     picks, gains = criteria.greedy(blocks[0], blocks[1:], 2, criterion, 0.1)
     assert best.indices.tolist() == picks
-    assert_close(best.gains, gains, rtol=2e-3)
+    assert_close(best.gains, gains, rtol=1e-4)
     if criterion != "fisherrf":
         expected = criteria.log_uncertainty(
             criteria.log_variances(blocks[0], 0.1).flatten(), criterion
         )
-        assert_close(po.uncertainty(seen, **options), expected.exp(), rtol=2e-3)
+        assert_close(po.uncertainty(seen, **options), expected.exp(), rtol=1e-4)
 
 
 def test_a_box_makes_its_object_the_target():
@@ -117,6 +116,12 @@ def test_bad_weights(options, message):
         po.score_views(gaussians, cameras, po.hessian(gaussians, cameras), **options)
 
 
+@functools.cache
+def color_jacobian(name, index):
+    case = scenes.case(name)
+    return renderer.jacobian(case.gaussians, case.cameras[index], case.settings)[:, :3]
+
+
 @pytest.mark.parametrize(
     ("name", "groups"),
     [("degree3", None), ("sub_pixel", None), ("needles", None), ("opaque", ["means", "sh_rest"])],
@@ -124,10 +129,10 @@ def test_bad_weights(options, message):
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("regularization", [0.1, 1e-6])
 @pytest.mark.parametrize("index", [1, 2], ids=["seen", "new"])
-def test_variance_matches_float64(request, device, index, regularization, structure, name, groups):
+def test_variance_matches_float64(device, index, regularization, structure, name, groups):
     """From a view in the history nearly all of Sigma must cancel, which is the harder case."""
-    if (name, structure, regularization, index) == ("needles", "block", 1e-6, 1):
-        request.applymarker(pytest.mark.xfail(reason="float32 leaves up to 0.8% here"))
+    # Here H + lambda I has a condition number of 7e11, so its float32 factor keeps under 3 digits.
+    is_worst = (name, structure, regularization, index) == ("needles", "block", 1e-6, 1)
     case = scenes.case(name)
     gaussians, history = (
         case.gaussians.to(device),
@@ -136,8 +141,9 @@ def test_variance_matches_float64(request, device, index, regularization, struct
     seen = po.hessian(
         gaussians, case.cameras[:2], structure=structure, parameters=groups, settings=case.settings
     )
-    J = renderer.jacobian(case.gaussians, case.cameras[index], case.settings)[:, :3]
+    J = color_jacobian(name, index)
     J = J[..., renderer.columns(groups, J.shape[-1])]
     sigma = torch.linalg.inv(history + regularization * torch.eye(J.shape[-1]).double())
     images = po.render_variance(gaussians, case.cameras[1:3], seen, regularization=regularization)
-    assert_close(images[index - 1].flatten(), (J @ sigma[:, None] * J).sum((0, 1, 3)), rtol=2e-3)
+    expected = (J @ sigma[:, None] * J).sum((0, 1, 3))
+    assert_close(images[index - 1].flatten(), expected, rtol=1e-2 if is_worst else 2e-3)

@@ -1,5 +1,7 @@
 """The ordinary backward pass, and the fused one."""
 
+import functools
+
 import pytest
 import torch
 
@@ -68,13 +70,30 @@ def test_a_change_in_place_before_backward_is_caught():
         loss.backward()
 
 
-@pytest.mark.parametrize("name", ["degree3", "opaque", "needles", "inria_antialiased"])
-@pytest.mark.parametrize("structure", STRUCTURES)
-def test_gauss_newton_matches_float64(device, structure, name):
+@functools.cache
+def float64_fit(name):
     case = scenes.case(name)
     cameras = case.cameras[:2]
     photos = noise(0, 2, cameras.height, cameras.width, 3)
     weights = (noise(1, *photos.shape[:3]) * 2 - 0.5).clamp(min=0)
+    theta = renderer.flatten(case.gaussians).requires_grad_()
+    colors = torch.stack(
+        [
+            renderer.render_view(renderer.activate(theta[None]), c, case.settings).color
+            for c in cameras
+        ]
+    )
+    loss = 0.5 * (weights[..., None] * (colors - photos) ** 2).sum()
+    loss.backward()
+    blocks = renderer.view_blocks(case.gaussians, cameras, case.settings, weights)
+    return photos, weights, loss.detach(), theta.grad, blocks.sum(0)
+
+
+@pytest.mark.parametrize("name", ["degree3", "opaque", "needles", "inria_antialiased"])
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_gauss_newton_matches_float64(device, structure, name):
+    case, (photos, weights, loss, gradient, blocks) = scenes.case(name), float64_fit(name)
+    cameras = case.cameras[:2]
     groups = None if structure != "block2" else ["means", "logit_opacities", "sh_rest"]
     fit = po.gauss_newton(
         case.gaussians.to(device),
@@ -86,19 +105,11 @@ def test_gauss_newton_matches_float64(device, structure, name):
         pixel_weights=weights,
     )
 
-    theta = renderer.flatten(case.gaussians).requires_grad_()
-    colors = torch.stack(
-        [
-            renderer.render_view(renderer.activate(theta[None]), c, case.settings).color
-            for c in cameras
-        ]
+    assert_close(fit.loss, loss, rtol=1e-5)
+    assert_near_largest(
+        fit.gradient, gradient[:, renderer.columns(groups, gradient.shape[1])], 1e-4
     )
-    loss = 0.5 * (weights[..., None] * (colors - photos) ** 2).sum()
-    loss.backward()
-    assert_close(fit.loss, loss.detach(), rtol=1e-5)
-    assert_near_largest(fit.gradient, theta.grad[:, renderer.columns(groups, theta.shape[1])], 1e-4)
-    blocks = renderer.view_blocks(case.gaussians, cameras, case.settings, weights)
-    assert_blocks_close(dense(fit.hessian), restrict(blocks.sum(0), structure, groups), 1e-4)
+    assert_blocks_close(dense(fit.hessian), restrict(blocks, structure, groups), 1e-4)
 
 
 def test_the_loss_counts_pixels_that_no_gaussian_reaches(device):
