@@ -37,7 +37,7 @@ def start_hessian(
         gaussians, cameras, settings, max_memory, pixel_weights, kind.depth_weight
     )
     zeros = Information.zeros(kind, len(gaussians), pipeline.device)
-    return pipeline, Hessian(zeros, settings, Fingerprint.of(gaussians))
+    return pipeline, Hessian(zeros, settings, Fingerprint.of(gaussians), cameras.copy())
 
 
 def hessian(

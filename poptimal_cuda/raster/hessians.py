@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..engine.information import Information
 from ..engine.memory import check_fits
+from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings, resolve_settings
 from ..util import storage
@@ -26,11 +27,13 @@ class Hessian:
 
     Attributes:
         settings: The `RenderSettings` that it was made with.
+        cameras: A copy of the views in the sum; None if it is from a file that does not hold them.
     """
 
     information: Information
     settings: RenderSettings
     fingerprint: Fingerprint
+    cameras: Cameras | None
     file: str | None = None  # that it was loaded from; then its fingerprint is checked on use
 
     @property
@@ -97,6 +100,11 @@ class Hessian:
         total.fingerprint, total.file = other.fingerprint, self.file or other.file
         if total.file:
             self.fingerprint.check(other.fingerprint, total.file)
+        total.cameras = (
+            self.cameras + other.cameras
+            if self.cameras is not None and other.cameras is not None
+            else None
+        )
         total.information.values += other.information.values.to(self.device)
         return total
 
@@ -143,7 +151,7 @@ class Hessian:
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What its file holds."""
-        return hessian_file.pack(self.information, self.settings, self.fingerprint)
+        return hessian_file.pack(self.information, self.settings, self.fingerprint, self.cameras)
 
     @classmethod
     def unpack(cls, about: dict[str, Any], tensors: dict[str, Tensor], file: str) -> "Hessian":

@@ -1,5 +1,6 @@
 """Pinhole cameras, and the conventions that they come in."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -168,6 +169,13 @@ class Cameras:
         """Evenly over a sphere, from the top down. `lens` is as for `look_at`."""
         eyes = poses.points_around(center, radius, poses.fibonacci_directions(count), up)
         return cls.look_at(eyes, center, up=up, **lens)
+
+    def copy(self) -> "Cameras":
+        """One that a trainer's later changes to the poses, in place, leave alone."""
+        twin = copy.copy(self)
+        twin.viewmats, twin.Ks = self.viewmats.detach().clone(), self.Ks.detach().clone()
+        twin.names = list(self.names)
+        return twin
 
     def replace(self, **changes: Any) -> "Cameras":
         """A copy in which the named attributes are changed, and all others are shared."""
