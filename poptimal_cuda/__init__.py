@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .scene.cameras import Cameras as Cameras
     from .scene.gaussians import Gaussians as Gaussians
     from .scene.settings import RenderSettings as RenderSettings
+    from .space.space_map import SpaceMap as SpaceMap
     from .views.proposals import propose_views as propose_views
     from .views.scoring import score_views as score_views
     from .views.selection import Selection as Selection
@@ -48,6 +49,7 @@ _MODULE_FROM_NAME = {
     "RenderSettings": "scene.settings",
     "Rendering": "raster.rendering",
     "Scene": "io.outputs",
+    "SpaceMap": "space.space_map",
     "Selection": "views.selection",
     "gauss_newton": "raster.fitting",
     "hessian": "raster.accumulation",

@@ -1,0 +1,118 @@
+"""Small depth images with their cameras: the geometry that exploring works on."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..engine.backend import Images
+from ..raster.pipelines import pipeline_for
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.settings import RenderSettings
+
+
+class DepthViews(NamedTuple):
+    """C views of one size, in float32 on one device. Positions are relative to some origin."""
+
+    rotations: Tensor  # [C, 3, 3], world to camera
+    centers: Tensor  # [C, 3]
+    lenses: Tensor  # [C, 4]: fx, fy, cx and cy, as shares of the width and the height
+    depth: Tensor  # [C, H, W]: camera z; infinity where a ray meets nothing
+
+    @classmethod
+    def of(cls, cameras: Cameras, depth: Tensor, origin: Tensor) -> "DepthViews":
+        """`depth` may have any size: it covers each camera's whole image."""
+        exact = Cameras.join([cameras])
+        sizes = torch.from_numpy(exact.sizes).repeat(1, 2)
+        lenses = exact.Ks[:, [0, 1, 0, 1], [0, 1, 2, 2]] / sizes
+        packed = torch.cat(
+            [exact.viewmats[:, :3, :3].flatten(1), exact.centers - origin, lenses], 1
+        )
+        rotations, centers, lenses = packed.to(depth.device, torch.float32).split([9, 3, 4], dim=1)
+        return cls(rotations.view(-1, 3, 3), centers, lenses, depth)
+
+    def take(self, rows: slice | Tensor | list[int]) -> "DepthViews":
+        return DepthViews(*(part[rows] for part in self))
+
+    def rays(self) -> Tensor:
+        """[C, H W, 3]: through each pixel's center, with a camera z of 1."""
+        count, height, width = self.depth.shape
+        fx, fy, cx, cy = self.lenses[:, :, None].unbind(1)
+        x = ((torch.arange(width, device=fx.device) + 0.5) / width - cx) / fx
+        y = ((torch.arange(height, device=fx.device) + 0.5) / height - cy) / fy
+        right, down, ahead = self.rotations[:, :, None, None].unbind(1)
+        rays = (x[:, None, :, None] * right + ahead) + y[:, :, None, None] * down
+        return rays.view(count, height * width, 3)
+
+    def surface_points(self, count: int) -> Tensor:
+        """[up to count, 3]: behind a seeded sample of the pixels that show something."""
+        shown = self.depth.flatten().isfinite().nonzero()[:, 0]
+        # Drawn for every pixel, so that one which turns empty changes no other's lot.
+        lots = torch.rand(
+            self.depth.numel(), generator=torch.Generator().manual_seed(0), device="cpu"
+        )
+        order = lots.to(shown.device)[shown].topk(min(count, len(shown))).indices
+        points = self.centers[:, None] + self.rays() * self.depth.flatten(1)[..., None]
+        return points.flatten(0, 1)[shown[order]]
+
+    def pixel_area(self) -> Tensor:
+        """[C]: what a pixel covers at a camera z of 1."""
+        return 1 / (self.lenses[:, :2].prod(1) * math.prod(self.depth.shape[1:]))
+
+    def see(self, points: Tensor, slack: float) -> tuple[Tensor, Tensor, Tensor]:
+        """For points [K, 3]: whether each view sees each, its camera z, and its pixel; all [C, K].
+
+        A point is seen if it is in frame, and at most the share `slack` behind its pixel's depth.
+        """
+        _, height, width = self.depth.shape
+        local = torch.baddbmm(
+            -(self.rotations @ self.centers[:, :, None]),
+            self.rotations,
+            points.T.expand(len(self.centers), -1, -1),
+        )
+        z = local[:, 2]
+        place = (local[:, :2] / z[:, None]).mul_(self.lenses[:, :2, None])
+        place = place.add_(self.lenses[:, 2:, None]).nan_to_num_(-1)
+        framed = place.clamp(0, 1 - 1e-6)
+        is_inside = (framed == place).all(1) & (z > 0)
+        pixels = ((framed[:, 1] * height).floor_() * width + (framed[:, 0] * width).floor_()).long()
+        return is_inside & (z <= (1 + slack) * self.depth.flatten(1).gather(1, pixels)), z, pixels
+
+
+def render_depth(
+    gaussians: Gaussians,
+    cameras: Cameras,
+    size: tuple[int, int],
+    settings: RenderSettings,
+    max_memory: int | None = None,
+) -> Tensor:
+    """[C, height, width]: the camera z at which half of the light is stopped, or else infinity.
+
+    Unlike a mean depth, it never falls in the air between an edge and what lies behind it.
+    """
+    width, height = size
+    small = cameras.resized(np.tile(size, (len(cameras), 1)))
+    # At this size most splats are smaller than a pixel, and the blur alone would swell them.
+    settings = replace(settings, antialiased=True, inria_rules=False)
+    pipeline = pipeline_for(gaussians, small, settings, max_memory)
+    median = torch.empty(len(cameras), height, width, dtype=torch.float32, device=gaussians.device)
+    pipeline.render(
+        Images(
+            median.new_empty(*median.shape, 3),
+            median=median,
+            counter=torch.empty_like(median, dtype=torch.int32),
+            radii=median.new_empty(len(cameras), len(gaussians), dtype=torch.int32),
+        )
+    )
+    return median.masked_fill_(median < 0, math.inf)
+
+
+def typical_depth(depth: Tensor) -> float | None:
+    """The median over the views [C, H, W] of each one's median, or None if all are empty."""
+    rows = depth.flatten(1).cpu()
+    medians = rows.where(rows.isfinite(), math.nan).nanquantile(0.5, dim=1) if len(rows) else rows
+    return None if medians.isnan().all() else float(medians.nanmedian())
