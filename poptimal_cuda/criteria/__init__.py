@@ -6,6 +6,7 @@ from ..util.checks import as_number
 from .a_optimality import AOptimality
 from .base import Criterion
 from .d_optimality import DOptimality
+from .explore import Explore
 from .fisherrf_score import FisherRFScore
 from .i_optimality import IOptimality
 from .p_optimality import EOptimality, POptimality
@@ -13,6 +14,7 @@ from .t_optimality import TOptimality
 
 # T, A, D and E have POp-GS's names. Statistics books swap T and A.
 NAMED: tuple[type[Criterion], ...] = (
+    Explore,
     IOptimality,
     TOptimality,
     AOptimality,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,22 @@ from ..engine.information import Information
 from ..engine.pipeline import Pipeline
 from ..engine.ranks import Ranks
 from ..engine.steps import Step
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.settings import RenderSettings
+from ..space.space_map import SpaceMap
 from ..util.checks import as_number, as_weights
+
+
+class Context(NamedTuple):
+    """The caller's own objects, for a criterion that looks at more than the Hessian."""
+
+    gaussians: Gaussians
+    settings: RenderSettings
+    candidates: Cameras
+    seen: Cameras  # none, if the history does not know its cameras
+    targets: Cameras | None
+    space: SpaceMap | None
 
 
 @dataclass
@@ -24,6 +39,7 @@ class Problem:
     regularization: float | None = None  # None for the criterion's own
     weights: Tensor | None = None  # [N]
     targets: Pipeline | None = None  # the views that should render well
+    context: Context | None = None
 
 
 class Criterion(ABC):
@@ -36,6 +52,8 @@ class Criterion(ABC):
     power: float | None = None  # the p of U_p, if the gain is the fall in such a power mean
     default_regularization: ClassVar[float] = 1e-6
     takes_targets: ClassVar[bool] = False
+    needs_cameras: ClassVar[bool] = False  # whether it reads the problem's context
+    new_space: list[float] | None = None  # [C]: the share of each last gain that is unseen space
     diminishing = False  # whether a view's gain provably never rises as the history grows
 
     def regularization_for(self, given: float | None) -> float:
@@ -71,6 +89,9 @@ class Criterion(ABC):
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         """From those numbers to the gains of the cameras at `indices`."""
         return measured
+
+    def note_pick(self, index: int) -> None:  # noqa: B027
+        """Called once a candidate has joined the history."""
 
     @property
     def reserve(self) -> int:

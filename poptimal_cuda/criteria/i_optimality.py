@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..engine.parameters import Parameters
+from ..engine.pipeline import Pipeline
 from ..engine.ranks import Ranks
 from ..engine.structures import Diagonal
 from .factored import FactoredCriterion
@@ -22,25 +23,39 @@ class IOptimality(FactoredCriterion):
     PRIOR_VIEWS = 0.5  # the prior is worth this many average views
     AREA_POWER = 0.25  # a Gaussian counts as this power of the pixels that it covers
     scales: Tensor  # [N, D]: the prior's standard deviations; 0 for what does not count
+    coverage: Tensor  # [N]: in proportion to the pixels that each covers in an average view
 
     def prepare(self, ranks: Ranks) -> None:
-        own, pipeline = self.structure.parameters, self.targets or self.pipeline
+        own = self.structure.parameters
         # sh_rest would outnumber all else by three to one, and tells little that sh_dc does not.
         counted = [group for group in own.groups if group != "sh_rest"] or ["sh_rest"]
         summed = Parameters.parse([*counted, "sh_dc"], own.sh_degree)
         with ranks.together():
-            totals = Diagonal(summed).zeros(len(self.history), pipeline.device)
-            self.scales = Diagonal(own).zeros(len(self.history), pipeline.device)
-            if self.targets is None:
-                pipeline.keep_moments(self.structure.layout)
-            for step in pipeline.moments(self.structure.layout, ranks.share(len(pipeline.sizes))):
-                step.add_to(totals, summed.columns, "diagonal")
-        mean = ranks.sum(totals).div_(max(1, len(pipeline.sizes)))
+            self.scales = Diagonal(own).zeros(len(self.history), self.pipeline.device)
+        mean = self._mean_information(ranks, summed)
         for group in counted:
             prior = self.PRIOR_VIEWS * mean[:, summed.span(group)] + self.regularization
             self.scales[:, own.span(group)] = prior.rsqrt().masked_fill_(prior < 1e-30, 0)
-        areas = mean[:, summed.span("sh_dc")].sum(1).pow_(self.AREA_POWER)
+        self.coverage = mean[:, summed.span("sh_dc")].sum(1)
+        areas = self.coverage.pow(self.AREA_POWER)
         self.weights = areas if self.weights is None else areas * self.weights
+
+    def _target_views(self) -> tuple[Pipeline, Sequence[int]]:
+        pipeline = self.targets or self.pipeline
+        return pipeline, range(len(pipeline.sizes))
+
+    def _mean_information(self, ranks: Ranks, summed: Parameters) -> Tensor:
+        """[N, summed.size]: the diagonal of the target views' mean Hessian."""
+        with ranks.together():
+            pipeline, views = self._target_views()
+            totals = Diagonal(summed).zeros(len(self.history), pipeline.device)
+            if pipeline is self.pipeline:
+                pipeline.keep_moments(self.structure.layout)
+            # A rank takes the views that it will score, whose moments it then has.
+            mine = [view for view in views if view % ranks.size == ranks.rank]
+            for step in pipeline.moments(self.structure.layout, mine):
+                step.add_to(totals, summed.columns, "diagonal")
+        return ranks.sum(totals).div_(max(1, len(views)))
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         share = measured / self._total(self.traces).clamp(min=1e-300)

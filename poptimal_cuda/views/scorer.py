@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from ..criteria import make_criterion
-from ..criteria.base import Criterion, Problem, as_gaussian_weights
+from ..criteria.base import Context, Criterion, Problem, as_gaussian_weights
 from ..engine.ranks import Ranks
 from ..raster.hessians import Hessian
 from ..raster.pipelines import pipeline_for
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
+from ..space.space_map import SpaceMap
 from ..util.checks import check_type
 from ..util.progress import Progress, check_progress
 
@@ -74,6 +75,7 @@ class Scorer:
         del step  # its memory is the factoring's now
         if self.is_factorized:
             criterion.factorize(touched)
+        criterion.note_pick(index)
 
 
 def start_scorer(
@@ -85,6 +87,7 @@ def start_scorer(
     *also_shared: object,
     regularization: float | None = None,
     targets: Cameras | None = None,
+    space: SpaceMap | None = None,
     weights: Tensor | None = None,
     pixel_weights: Tensor | None = None,
     settings: RenderSettings | None = None,
@@ -108,10 +111,20 @@ def start_scorer(
         check_type("targets", targets, Cameras)
         if not chosen.takes_targets or not len(targets):
             came = f"{len(targets)} with criterion {criterion!r}"
-            raise ValueError(f"targets must be some cameras, for criterion 'I', got {came}")
+            raise ValueError(
+                f"targets must be some cameras, for criterion explore or I, got {came}"
+            )
         problem.targets = pipeline_for(
             gaussians, targets, seen.settings, max_memory, None, depth_weight
         )
+    if space is not None:
+        check_type("space", space, SpaceMap)
+        if not chosen.needs_cameras:
+            raise ValueError(f"space is only for criterion explore, got criterion {criterion!r}")
+    if chosen.needs_cameras:
+        past = candidates[:0] if seen.cameras is None else seen.cameras
+        problem.context = Context(gaussians, seen.settings, candidates, past, targets, space)
+        also_shared += (past.viewmats, space and space.pack()[0])
     chosen.bind(problem)
     asked = (criterion, regularization, seen.structure, seen.parameters, weights, problem.targets)
     ranks.describe(pipeline, *asked, *also_shared)

@@ -10,6 +10,7 @@ from ..raster.hessians import Hessian
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
+from ..space.space_map import SpaceMap
 from ..util.checks import as_floats, as_tensor, check_rows
 from ..util.progress import Progress
 from .scorer import start_scorer
@@ -32,6 +33,7 @@ def score_views(
     criterion: str | float = "D",
     regularization: float | None = None,
     targets: Cameras | None = None,
+    space: SpaceMap | None = None,
     weights: Tensor | None = None,
     costs: Tensor | None = None,
     pixel_weights: Tensor | None = None,
@@ -75,6 +77,7 @@ def score_views(
             ranks,
             regularization=regularization,
             targets=targets,
+            space=space,
             weights=weights,
             pixel_weights=pixel_weights,
             settings=settings,

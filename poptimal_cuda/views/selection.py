@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..criteria import DEFAULT, make_criterion
 from ..criteria.base import Criterion, Problem, as_gaussian_weights
+from ..criteria.i_optimality import IOptimality
 from ..engine.information import Information
 from ..engine.ranks import Ranks
 from ..raster.accumulation import hessian, start_hessian
@@ -16,6 +17,7 @@ from ..raster.hessians import Hessian
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
+from ..space.space_map import SpaceMap
 from ..util.checks import check_type
 from ..util.progress import Progress, check_progress
 from .greedy import as_count, greedy
@@ -41,6 +43,7 @@ def select_views(
     criterion: str | float = DEFAULT,
     regularization: float | None = None,
     targets: Cameras | None = None,
+    space: SpaceMap | None = None,
     weights: Tensor | None = None,
     costs: Tensor | None = None,
     pixel_weights: Tensor | None = None,
@@ -75,6 +78,7 @@ def select_views(
             prices,
             regularization=regularization,
             targets=targets,
+            space=space,
             weights=weights,
             pixel_weights=pixel_weights,
             settings=settings,
@@ -146,7 +150,7 @@ def removal_losses(
     gaussians: Gaussians,
     cameras: Cameras,
     *,
-    criterion: str | float = DEFAULT,
+    criterion: str | float = IOptimality.name,
     regularization: float | None = None,
     weights: Tensor | None = None,
     structure: str = "diagonal",
@@ -171,6 +175,8 @@ def removal_losses(
     )
     pipeline.keep_moments(nothing.information.structure.layout)
     chosen = make_criterion(criterion)
+    if chosen.needs_cameras:
+        raise ValueError(f"criterion {criterion} only picks views: rank them by I, T or D")
     weights = as_gaussian_weights(weights, len(nothing), pipeline.device)
     chosen.bind(Problem(pipeline, nothing.information, regularization, weights))
     chosen.prepare(Ranks(None))
