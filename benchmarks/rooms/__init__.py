@@ -1,0 +1,1 @@
+"""An RGB-D camera that explores furnished rooms."""
