@@ -1,6 +1,7 @@
-// Bins and sorts. Splats are sorted by depth, their entries are written in that order, and a stable
-// sort by tile then needs only the tile's bits. The cull has counted everything, so the host
-// never waits. No atomics.
+// Bins and sorts. Splats are sorted by view and depth, their entries are written in that order, and
+// a stable sort by tile then needs only the tile's bits. With a view's splats together, the gathers
+// in between stay within one view's memory. The cull has counted everything, so the host never
+// waits. No atomics.
 #include <algorithm>
 
 #include "cuda/stages.cuh"
@@ -11,8 +12,8 @@ namespace {
 constexpr int kThreads = 256;
 
 SortBuffers take_sort_buffers(Workspace& space, size_t count) {
-  return {space.take<uint32_t>(count), space.take<uint32_t>(count), space.take<int>(count),
-          space.take<int>(count)};
+  return {space.take<uint32_t>(count), space.take<uint32_t>(count), space.take<uint32_t>(count),
+          space.take<uint32_t>(count)};
 }
 
 struct Bins {
@@ -20,8 +21,9 @@ struct Bins {
   int tiles;
   Splat* splats;
   SortBuffers by_depth, by_tile;
-  int* ends;    // [splats]: where the entries of each splat end, in depth order
-  int* starts;  // [tiles + 1]
+  int* ends;         // [splats]: where the entries of each splat end, in sorted order
+  int* first_ranks;  // for each warp of emit_kernel, the place in that order of its first splat
+  int* starts;       // [tiles + 1]
   size_t scratch_bytes;
   char* scratch;
   float* partials = nullptr;
@@ -34,6 +36,7 @@ struct Bins {
         by_depth(take_sort_buffers(space, extent.splats)),
         by_tile(take_sort_buffers(space, extent.entries)),
         ends(space.take<int>(extent.splats)),
+        first_ranks(space.take<int>(divide_up<int64_t>(extent.entries, kWarp))),
         starts(space.take<int>(tiles + 1)),
         scratch_bytes(
             std::max(sort_scratch_bytes(extent.splats), sort_scratch_bytes(extent.entries))),
@@ -42,6 +45,14 @@ struct Bins {
     partials = space.take<float>(extent.entries * stride);
     first_entries = space.take<int>(extent.splats);
   }
+
+  __device__ __forceinline__ int view_at(int rank) const {
+    return extent.views > 1 ? by_depth.values[rank] >> kViewShift : 0;
+  }
+  __device__ __forceinline__ int slot_at(int rank) const {
+    return by_depth.values[rank] - (uint32_t(view_at(rank)) << kViewShift);
+  }
+  __device__ __forceinline__ int first_entry(int rank) const { return rank ? ends[rank - 1] : 0; }
 };
 
 // The first i in [0, count) for which above(i) holds, or count.
@@ -60,30 +71,39 @@ __device__ __forceinline__ int first_above(int count, Above above) {
   return low;
 }
 
-// A thread owns a splat, in depth order.
+// A thread owns a splat, in sorted order.
 __global__ void __launch_bounds__(kThreads) count_kernel(Bins p) {
   const int rank = blockIdx.x * kThreads + threadIdx.x;
   if (rank >= p.extent.splats) return;
-  p.ends[rank] = count_entries(p.splats[p.by_depth.values[rank]]);
+  p.ends[rank] = count_entries(p.splats[p.slot_at(rank)]);
 }
 
-struct Emit : Bins {
-  int first_slot[kMaxBatchViews + 1];
-};
+// A thread owns a splat, and tells the warps of emit_kernel that start among its entries.
+__global__ void __launch_bounds__(kThreads) mark_kernel(Bins p) {
+  const int rank = blockIdx.x * kThreads + threadIdx.x;
+  if (rank >= p.extent.splats) return;
+  const int end = divide_up(p.ends[rank], kWarp);
+  for (int warp = divide_up(p.first_entry(rank), kWarp); warp < end; ++warp)
+    p.first_ranks[warp] = rank;
+}
 
-// A thread owns an entry, so that a huge splat does not stall a warp.
-__global__ void __launch_bounds__(kThreads) emit_kernel(Emit p) {
-  const int entry = blockIdx.x * kThreads + threadIdx.x;
+// A thread owns an entry, so that a huge splat does not stall a warp. Every splat has an entry, so
+// a warp's are among 32 splats, and a bit for each place where one of those ends gives every lane
+// its own.
+__global__ void __launch_bounds__(kThreads) emit_kernel(Bins p) {
+  const int entry = blockIdx.x * kThreads + threadIdx.x, lane = threadIdx.x % kWarp,
+            base = entry - lane;
+  if (base >= p.extent.entries) return;
+  const int first = p.first_ranks[base / kWarp];
+  const int end = first + lane < p.extent.splats ? p.ends[first + lane] - base : kWarp;
+  const uint32_t boundaries = warp_sum(end < kWarp ? 1u << end : 0u);
   if (entry >= p.extent.entries) return;
-  const int rank = first_above(p.extent.splats - 1, [&](int i) { return p.ends[i] > entry; });
-  const int slot = p.by_depth.values[rank];
-  int view = 0;
-  POPTIMAL_UNROLL
-  for (int i = 1; i < kMaxBatchViews; ++i) view += i < p.extent.views && p.first_slot[i] <= slot;
+  const int rank = first + __popc(boundaries << (kWarp - 1 - lane));
+  const int view = p.view_at(rank), slot = p.slot_at(rank);
 
   const Splat splat = p.splats[slot];
   const Box<int> box = Tile::tiles_under(splat.box);
-  const int index = entry - (rank ? p.ends[rank - 1] : 0), columns = box.right - box.left + 1;
+  const int index = entry - p.first_entry(rank), columns = box.right - box.left + 1;
   const int x = box.left + index % columns, y = box.top + index / columns;
   const Box<float> pixels{float(splat.box.left), float(splat.box.top), float(splat.box.right),
                           float(splat.box.bottom)};
@@ -106,10 +126,31 @@ __global__ void __launch_bounds__(kThreads) start_kernel(Bins p) {
       first_above(p.extent.entries, [&](int i) { return p.by_tile.keys[i] >> kCellBits >= tile; });
 }
 
+int bits_for(int count) {
+  int bits = 1;
+  while (1 << bits < count) ++bits;
+  return bits;
+}
+
+// After the sort by depth the keys are spent, so the values take their place for one more pass.
+void sort_splats(const Context& context, Bins& bins) {
+  const auto sort = [&](int first_bit, int end_bit) {
+    sort_pairs(context, bins.by_depth, bins.extent.splats, first_bit, end_bit, bins.scratch,
+               bins.scratch_bytes);
+  };
+  const auto trade = [&b = bins.by_depth] { b = {b.values, b.other_values, b.keys, b.other_keys}; };
+  sort(0, 31);
+  if (bins.extent.views == 1) return;
+  trade();
+  sort(kViewShift, 32);
+  trade();
+}
+
 }  // namespace
 
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t) {
-  if (extent.entries > kMaxCount || int64_t(extent.views) * Tile::per_view(extent) > kMaxTiles)
+  if (extent.entries > kMaxCount || int64_t(extent.views) * Tile::per_view(extent) > kMaxTiles ||
+      (extent.views > 1 && extent.splats > 1 << kViewShift))
     return kTooLarge;
   const OnDevice device(context);
   Workspace sizing;
@@ -123,16 +164,13 @@ TileLists bin(const Context& context, const Batch& batch, int stride, int* radii
   const int splats = batch.extent.splats, entries = batch.extent.entries;
   if (splats > 0) {
     project_splats(context, batch, bins.splats, bins.by_depth, radii);
-    sort_pairs(context, bins.by_depth, splats, 0, 31, bins.scratch, bins.scratch_bytes);
+    sort_splats(context, bins);
     launch(context, count_kernel, divide_up(splats, kThreads), kThreads, 0, bins);
     inclusive_sum(context, bins.ends, splats, bins.scratch, bins.scratch_bytes);
-    Emit emit{bins, {}};
-    std::copy_n(batch.first_slot, batch.count + 1, emit.first_slot);
-    launch(context, emit_kernel, divide_up(entries, kThreads), kThreads, 0, emit);
-    int tile_bits = 1;
-    while (1 << tile_bits < bins.tiles) ++tile_bits;
-    sort_pairs(context, bins.by_tile, entries, kCellBits, kCellBits + tile_bits, bins.scratch,
-               bins.scratch_bytes);
+    launch(context, mark_kernel, divide_up(splats, kThreads), kThreads, 0, bins);
+    launch(context, emit_kernel, divide_up(entries, kThreads), kThreads, 0, bins);
+    sort_pairs(context, bins.by_tile, entries, kCellBits, kCellBits + bits_for(bins.tiles),
+               bins.scratch, bins.scratch_bytes);
   }
   launch(context, start_kernel, bins.tiles / kThreads + 1, kThreads, 0, bins);
   return {bins.splats, bins.by_tile.keys, bins.by_tile.values,

@@ -28,7 +28,7 @@ struct Cell {
   bool inside;
   uint32_t bit;
   const uint32_t* keys;
-  const int* slots;
+  const uint32_t* slots;
   int length;
 
   __device__ __forceinline__ Cell(const Batch& batch, const TileLists& lists, int number)
@@ -57,7 +57,7 @@ struct Cell {
   };
   __device__ __forceinline__ Entry fetch(int position) const {
     if (position < 0 || position >= length) return {0, 0};
-    return {__ldg(keys + position), __ldg(slots + position)};
+    return {__ldg(keys + position), int(__ldg(slots + position))};
   }
   // -1 if the entry misses this cell, or was past an end of the list.
   __device__ __forceinline__ int slot_of(Entry entry) const {

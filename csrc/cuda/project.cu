@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
         {shading.color[0], shading.color[1], shading.color[2]},
         seen.depth};
     p.by_depth.keys[slot] = __float_as_uint(seen.depth);  // positive, so its bits sort as it does
-    p.by_depth.values[slot] = slot;
+    p.by_depth.values[slot] = uint32_t(view) << kViewShift | slot;
     if (p.radii) p.radii[size_t(p.index[view]) * p.scene.count + n] = radius_as_int(seen);
   }
 }

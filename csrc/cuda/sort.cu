@@ -9,7 +9,7 @@ namespace poptimal::cuda {
 
 size_t sort_scratch_bytes(int count) {
   cub::DoubleBuffer<uint32_t> keys;
-  cub::DoubleBuffer<int> values;
+  cub::DoubleBuffer<uint32_t> values;
   int* none = nullptr;
   size_t sorting = 0, summing = 0;
   check(cub::DeviceRadixSort::SortPairs(nullptr, sorting, keys, values, count));
@@ -20,7 +20,7 @@ size_t sort_scratch_bytes(int count) {
 void sort_pairs(const Context& context, SortBuffers& buffers, int count, int first_bit, int end_bit,
                 void* scratch, size_t bytes) {
   cub::DoubleBuffer<uint32_t> keys(buffers.keys, buffers.other_keys);
-  cub::DoubleBuffer<int> values(buffers.values, buffers.other_values);
+  cub::DoubleBuffer<uint32_t> values(buffers.values, buffers.other_values);
   check(cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, values, count, first_bit, end_bit,
                                         stream_of(context)));
   buffers = {keys.Current(), keys.Alternate(), values.Current(), values.Alternate()};

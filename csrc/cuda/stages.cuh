@@ -24,7 +24,7 @@ constexpr int64_t kMaxTiles = int64_t(1) << (32 - kCellBits);
 struct TileLists {
   const Splat* splats;
   const uint32_t* keys;
-  const int* slots;
+  const uint32_t* slots;
   const int* starts;  // [tiles + 1]
   // Only for ordered sums: a row of sums for each entry, and the row of each splat's first. A
   // splat's entries follow one another in the raster order of their tiles.
@@ -96,14 +96,18 @@ __device__ __forceinline__ void load_geometry(const GaussianArrays& scene, size_
 size_t sort_scratch_bytes(int count);
 struct SortBuffers {
   uint32_t *keys, *other_keys;
-  int *values, *other_values;
+  uint32_t *values, *other_values;
 };
 // A stable sort on the key bits [first_bit, end_bit). It may swap the buffers.
 void sort_pairs(const Context& context, SortBuffers& buffers, int count, int first_bit, int end_bit,
                 void* scratch, size_t bytes);
 void inclusive_sum(const Context& context, int* values, int count, void* scratch, size_t bytes);
 
-// project.cu. Also fills `by_depth` with each splat's depth and slot, ready for sorting.
+// While splats are sorted, a slot carries its view in its high bits. A lone view has all 32.
+constexpr int kViewShift = 27;
+static_assert(kMaxBatchViews <= 1 << (32 - kViewShift));
+
+// project.cu. Also fills `by_depth` with each splat's depth, and its view and slot.
 void cull(const Context& context, const Cull& p);
 void project_splats(const Context& context, const Batch& batch, Splat* splats,
                     const SortBuffers& by_depth, int* radii);
