@@ -127,22 +127,21 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
 
 constexpr int kGroup = 16;
 
-// The shared memory of the pass from the back.
+// In shared memory: the entries that the pass from the back has found and not yet staged.
 struct Backlog {
   struct alignas(8) Entry {
     int position, slot;
   };
   static constexpr int kLength = 64;  // holds a scan of 32 entries on top of an unfinished group
 
-  Staged group[kGroup];
   Entry queue[kLength];
 };
 
-// Goes back over what `forward` blended, and calls work() with each kGroup splats in backlog.group.
+// Goes back over what `forward` blended, and calls work() with each kGroup splats in group[].splat.
 // Their `slot` is target(splat, slot). The last group is padded with splats that no pixel blends.
-template <class Target, class Work>
+template <class Row, class Target, class Work>
 __device__ __forceinline__ void backward(const Cell& cell, const Splat* splats, int last,
-                                         Backlog& backlog, Target target, Work work) {
+                                         Backlog& backlog, Row* group, Target target, Work work) {
   const int lane = threadIdx.x;
   int unread = last + 1;
   for (int step = kWarp / 2; step; step /= 2)
@@ -167,7 +166,7 @@ __device__ __forceinline__ void backward(const Cell& cell, const Splat* splats, 
         const Splat splat = splats[entry.slot];
         staged = cell.stage(splat, entry.position, target(splat, entry.slot));
       }
-      backlog.group[lane] = staged;
+      group[lane].splat = staged;
     }
     __syncwarp();
     work();

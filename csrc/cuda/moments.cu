@@ -7,6 +7,10 @@
 //   2. a lane owns a splat and half of the cell, and sums those 16 Pairs without a branch;
 //   3. the halves meet in shared memory, and neighbouring lanes add a splat's sums to its slot.
 //
+// Where shared memory is scarce, it holds only the Pairs of each half's first row of pixels. The
+// lanes of the second rows keep theirs in registers, and write them when the first have been
+// summed.
+//
 // Atomics: one for each four sums of a (cell, splat) from sm_90 on, one for each sum before, and
 // none for a pixel.
 //
@@ -20,32 +24,50 @@ namespace {
 constexpr int kHalves = kWarp / kGroup, kHalfRows = Tile::kCellHeight / kHalves;
 constexpr int kMergeThreads = 256;
 
-// Shared memory lets 20 warps share an SM of sm_90, which leaves each thread 96 registers. Layouts
-// with more sums need more of both, and older chips hold too few warps to be short of registers.
+// Whether a half's two rows take turns in shared memory. The other layouts either have small Pairs,
+// or too many sums to spare the registers.
 template <class L>
-constexpr int kWarpsPerSm =
-#if __CUDA_ARCH__ >= 900
-    L::kSums <= FullLayout::kSums ? 20 : 16;
-#else
-    8;
-#endif
+constexpr bool kTakesTurns =
+    !kAmpleSharedMemory && L::kChannels == 3 && L::kSums <= FullLayout::kSums;
+
+// 20 warps on an SM leave each thread 96 registers, and 16 leave it 128.
+template <class L>
+constexpr int kWarpsPerSm = kAmpleSharedMemory ? (L::kSums <= FullLayout::kSums ? 20 : 16)
+                            : L::kSums <= FullLayout::kSums ? 16
+                                                            : 8;
+
+struct alignas(16) SharedUpstream : Upstream<float> {};
+template <bool Needed>
+struct UpstreamMemory {
+  SharedUpstream upstream[kWarp];
+};
+template <>
+struct UpstreamMemory<false> {};
 
 template <class L>
-struct CellMemory {
+struct CellMemory : UpstreamMemory<L::kUpstream> {
   using Terms = Pair<float, L::kChannels>;
   struct alignas(sizeof(Terms) & -sizeof(Terms)) SharedPair : Terms {};
-  struct alignas(16) SharedUpstream : Upstream<float> {};
-  // Rows of odd length keep accesses free of bank conflicts.
+  // Rows of an odd number of quads keep accesses free of bank conflicts.
+  struct Row {
+    Staged splat;
+    SharedPair pairs[kTakesTurns<L> ? kWarp / kHalfRows : kWarp];
+  };
+  static_assert(sizeof(Row) / 16 % 2 == 1);
   static constexpr int kQuads = divide_up(L::kSums, 4), kRowQuads = kQuads | 1;
+
+  // Where a pixel's Pair is in a Row.
+  POPTIMAL_INLINE static int place(int half, int row_in_half, int x) {
+    return (kTakesTurns<L> ? half : half * kHalfRows + row_in_half) * Tile::kCellWidth + x;
+  }
 
   union {
     Staged first_pass[kWarp];
-    SharedPair pairs[kGroup][kWarp + 1];
+    Row group[kGroup];
     Floats<4> quads[kWarp][kRowQuads];
     Floats<kAtomicWidth> pieces[kWarp][4 * kRowQuads / kAtomicWidth];
   };
   Backlog backlog;
-  SharedUpstream upstream[L::kUpstream ? kWarp : 1];
 };
 
 struct MomentCells : Moments {
@@ -54,10 +76,13 @@ struct MomentCells : Moments {
   float* targets;  // the rows that are added to: the splats', or the entries' for ordered sums
 };
 
-template <class L>
-__device__ __forceinline__ void sum_half(const CellMemory<L>& memory, float* sums) {
-  const int splat = threadIdx.x % kGroup, half = threadIdx.x / kGroup;
-  const Patch<float> patch = memory.backlog.group[splat].patch.unscaled();
+// Calls next_row() between the two rows.
+template <class L, class NextRow>
+__device__ __forceinline__ void sum_half(const CellMemory<L>& memory, float* sums,
+                                         NextRow next_row) {
+  const auto& own = memory.group[threadIdx.x % kGroup];
+  const int half = threadIdx.x / kGroup;
+  const Patch<float> patch = own.splat.patch.unscaled();
   POPTIMAL_UNROLL
   for (int i = 0; i < kHalfRows; ++i) {
     const int row = half * kHalfRows + i;
@@ -65,15 +90,45 @@ __device__ __forceinline__ void sum_half(const CellMemory<L>& memory, float* sum
     RowSums<L, float> row_sums;
     POPTIMAL_UNROLL
     for (int x = 0; x < Tile::kCellWidth; ++x) {
-      const int pixel = row * Tile::kCellWidth + x;
-      const auto pair = memory.pairs[splat][pixel];
-      const auto upstream = memory.upstream[L::kUpstream ? pixel : 0];
+      const auto pair = own.pairs[memory.place(half, i, x)];
+      SharedUpstream upstream{};
+      if constexpr (L::kUpstream) upstream = memory.upstream[row * Tile::kCellWidth + x];
       Weight<float> weights[L::kWeights];
       L::weigh(pair, upstream, weights);
       row_sums.add(weights, x ? fused(patch.xx, float(x), z.z1) : z.z1, x == 0);
     }
+    if (i == 0) next_row();
     row_sums.fold(z.z2, i == 0, sums);
   }
+}
+
+// Steps 1 and 2, for the splats in memory.group.
+template <class L>
+__device__ __forceinline__ void sum_group(CellMemory<L>& memory, const Cell& cell,
+                                          const RasterSettings& settings,
+                                          BackwardPixel<L, float>& state, Pixel<float, int>& pixel,
+                                          float* sums) {
+  static_assert(kHalfRows == 2);
+  const unsigned row = threadIdx.x / Tile::kCellWidth;
+  const int place = memory.place(row / kHalfRows, row % kHalfRows, threadIdx.x % Tile::kCellWidth);
+  const bool waits = kTakesTurns<L> && row % kHalfRows;
+  typename CellMemory<L>::SharedPair pairs[kGroup];
+  POPTIMAL_UNROLL
+  for (int i = 0; i < kGroup; ++i) {
+    const Staged splat = memory.group[i].splat;
+    pairs[i] = {state.unblend(cell.power(splat), splat.position, splat.color, splat.depth, settings,
+                              pixel)};
+    if (!waits) memory.group[i].pairs[place] = pairs[i];
+  }
+  __syncwarp();
+  sum_half(memory, sums, [&] {
+    if (!kTakesTurns<L>) return;
+    __syncwarp();
+    POPTIMAL_UNROLL
+    for (int i = 0; i < kGroup; ++i)
+      if (waits) memory.group[i].pairs[place] = pairs[i];
+    __syncwarp();
+  });
 }
 
 // Neighbouring lanes fill a 32-byte sector of one splat's row, and then the next sector.
@@ -82,6 +137,7 @@ __device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, 
   constexpr int kPieces = divide_up(L::kSums, kAtomicWidth), kSector = 8 / kAtomicWidth;
   const uint32_t halves = __ballot_sync(kAllLanes, sums[0] > 0.f);
   const uint32_t blended = halves | halves >> kGroup;
+  const int own_slot = memory.group[threadIdx.x % kGroup].splat.slot;  // the sums will cover it
   __syncwarp();
   POPTIMAL_UNROLL
   for (int q = 0; q < CellMemory<L>::kQuads; ++q) {
@@ -96,9 +152,9 @@ __device__ __forceinline__ void flush(CellMemory<L>& memory, const float* sums, 
     // The even splats come first, so that no banks conflict.
     const unsigned turn = (first + threadIdx.x) / kSector, place = threadIdx.x % kSector;
     const unsigned splat = 2 * turn % kGroup + 2 * turn / kGroup;
+    const int slot = __shfl_sync(kAllLanes, own_slot, splat);
     if (!(blended >> splat & 1)) continue;
-    float* target =
-        targets + size_t(memory.backlog.group[splat].slot) * L::kStride + place * kAtomicWidth;
+    float* target = targets + size_t(slot) * L::kStride + place * kAtomicWidth;
     POPTIMAL_UNROLL
     for (int piece = 0; piece < kPieces; piece += kSector) {
       if (piece + kSector > kPieces && piece + place >= kPieces) break;
@@ -146,7 +202,7 @@ __device__ __forceinline__ Pixel<float, int> first_pass(const MomentCells& p, co
 
 template <class L>
 __global__ void __launch_bounds__(kWarp, kWarpsPerSm<L>) moments_kernel(MomentCells p) {
-  CellMemory<L>& memory = *shared_memory<CellMemory<L>>();
+  CellMemory<L>& memory = shared_object<CellMemory<L>>();
   const bool ordered = p.only_cell >= 0;
   const Cell cell(p, p.lists, ordered ? blockIdx.x * Tile::kCells + p.only_cell : blockIdx.x);
   if (cell.length == 0 && !L::kComposites) return;
@@ -159,16 +215,9 @@ __global__ void __launch_bounds__(kWarp, kWarpsPerSm<L>) moments_kernel(MomentCe
     const int x = cell.left / Tile::kWidth - box.left, y = cell.top / Tile::kHeight - box.top;
     return p.lists.first_entries[slot] + y * (box.right - box.left + 1) + x;
   };
-  backward(cell, p.lists.splats, pixel.last, memory.backlog, target, [&] {
-    POPTIMAL_UNROLL
-    for (int i = 0; i < kGroup; ++i) {
-      const Staged splat = memory.backlog.group[i];
-      memory.pairs[i][threadIdx.x] = {state.unblend(cell.power(splat), splat.position, splat.color,
-                                                    splat.depth, p.settings, pixel)};
-    }
-    __syncwarp();
+  backward(cell, p.lists.splats, pixel.last, memory.backlog, memory.group, target, [&] {
     float sums[L::kSums];
-    sum_half(memory, sums);
+    sum_group(memory, cell, p.settings, state, pixel, sums);
     flush(memory, sums, p.targets);
   });
 }
@@ -196,11 +245,10 @@ void launch_moments(const Context& context, MomentCells p) {
   if (const size_t rows = context.ordered ? p.extent.entries : p.extent.splats)
     check(cudaMemsetAsync(p.targets, 0, sizeof(float) * p.stride * rows, stream_of(context)));
   dim3 grid = cell_grid(p);
-  if (!context.ordered)
-    return launch(context, moments_kernel<L>, grid, kWarp, sizeof(CellMemory<L>), p);
+  if (!context.ordered) return launch(context, moments_kernel<L>, grid, kWarp, 0, p);
   grid.x /= Tile::kCells;
   for (p.only_cell = 0; p.only_cell < Tile::kCells; ++p.only_cell)
-    launch(context, moments_kernel<L>, grid, kWarp, sizeof(CellMemory<L>), p);
+    launch(context, moments_kernel<L>, grid, kWarp, 0, p);
   const int64_t items = int64_t(p.extent.splats) * (p.stride / 4);
   launch(context, merge_kernel, divide_up<int64_t>(items, kMergeThreads), kMergeThreads, 0, p);
 }

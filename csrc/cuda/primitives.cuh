@@ -13,6 +13,20 @@ __device__ __forceinline__ T* shared_memory() {
   return reinterpret_cast<T*>(shared_quads);
 }
 
+// Static shared memory, for a T whose size differs between architectures.
+template <class T>
+__device__ __forceinline__ T& shared_object() {
+  __shared__ T object;
+  return object;
+}
+
+// Data-center chips from sm_90 on have 228 kB of shared memory for an SM. Others have 64 to 164.
+#if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200
+constexpr bool kAmpleSharedMemory = true;
+#else
+constexpr bool kAmpleSharedMemory = false;
+#endif
+
 // add_atomically adds kAtomicWidth floats, aligned to their size, in one operation.
 #if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
 constexpr int kAtomicWidth = 4;

@@ -31,6 +31,9 @@ struct CellMemory {
     Floats<4> quads[kGroup * kProjectedQuads];
     AlignedFactor projected[kGroup];
   };
+  struct {
+    Staged splat;
+  } group[kGroup];
   Backlog backlog;
 };
 
@@ -46,10 +49,11 @@ __global__ void __launch_bounds__(kWarp) variance_kernel(VarianceCells p) {
   state.start(1.f, p.settings, pixel);
   float total = 0.f;
   backward(
-      cell, p.lists.splats, pixel.last, memory.backlog, [](const Splat&, int slot) { return slot; },
+      cell, p.lists.splats, pixel.last, memory.backlog, memory.group,
+      [](const Splat&, int slot) { return slot; },
       [&] {
         for (int i = threadIdx.x; i < kGroup * kProjectedQuads; i += kWarp) {
-          const int slot = memory.backlog.group[i / kProjectedQuads].slot;
+          const int slot = memory.group[i / kProjectedQuads].splat.slot;
           memory.quads[i] =
               slot < 0
                   ? Floats<4>{}
@@ -57,7 +61,7 @@ __global__ void __launch_bounds__(kWarp) variance_kernel(VarianceCells p) {
         }
         __syncwarp();
         for (int i = 0; i < kGroup; ++i) {
-          const Staged splat = memory.backlog.group[i];
+          const Staged splat = memory.group[i].splat;
           const AlignedFactor projected = memory.projected[i];
           const Whitened<float> z = splat.patch.unscaled().step(cell.across, cell.down);
           total += projected.of(state.unblend(cell.power(splat), splat.position, splat.color,

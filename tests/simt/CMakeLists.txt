@@ -17,11 +17,12 @@ pybind11_add_module(_native NO_EXTRAS ${kernels} ${csrc}/python/module.cpp backe
 include(${csrc}/python/dlpack.cmake)
 target_include_directories(_native BEFORE PRIVATE include ${csrc})
 target_compile_options(_native PRIVATE -O1 -ffp-contract=off -fno-strict-aliasing)
-# Between them, the two builds cover the vector atomics of sm_90 and the scalar ones before it.
+# Between them, the two builds cover sm_90, with vector atomics and ample shared memory, and sm_86,
+# which has neither.
 if(SANITIZE)
   set(checks -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  target_compile_options(_native PRIVATE ${checks} -g1 -DSIMT_ATOMIC_WIDTH=1)
+  target_compile_options(_native PRIVATE ${checks} -g1 -DSIMT_ARCHITECTURE=86)
   target_link_options(_native PRIVATE ${checks})
 else()
-  target_compile_options(_native PRIVATE -DSIMT_ATOMIC_WIDTH=4)
+  target_compile_options(_native PRIVATE -DSIMT_ARCHITECTURE=90)
 endif()

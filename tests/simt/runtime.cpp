@@ -44,11 +44,12 @@ uint64_t exchanged[kMaxThreads];
 Fiber scheduler;
 const std::function<void()>* body;
 void* shared;
+size_t shared_size;
 std::vector<Region> regions;
 std::string failure;
 int current_device = 0;
 bool reversed = false;
-int64_t launches = 0, atomics = 0, most_shared = 0;
+int64_t launches = 0, atomics = 0;
 
 char* map(size_t bytes, int access) {
   return static_cast<char*>(mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -129,13 +130,13 @@ cudaError_t launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stre
       return;
     }
     body = &thread;
-    most_shared = std::max<int64_t>(most_shared, block.x == 32 ? shared_bytes : 0);
+    shared_size = shared_bytes;
     shared = std::malloc(std::max<size_t>(shared_bytes, 1));
     const uint64_t blocks = uint64_t(grid.x) * grid.y;
     for (uint64_t i = 0; i < blocks && failure.empty(); ++i) {
       const uint64_t index = reversed ? blocks - 1 - i : i;
       blockIdx = dim3(index % grid.x, index / grid.x, 0);
-      std::memset(shared, 0xff, shared_bytes);  // NaN as a float, and -1 as an index
+      std::memset(shared, 0xff, shared_size);  // NaN as a float, and -1 as an index
       run_block(block.x);
     }
     std::free(shared);
@@ -143,6 +144,11 @@ cudaError_t launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stre
 }
 
 void* shared_memory() { return shared; }
+
+void* static_shared_memory(size_t bytes) {
+  if (!shared_size) shared = std::memset(std::realloc(shared, bytes), 0xff, shared_size = bytes);
+  return shared;
+}
 
 const uint64_t* meet(bool whole_block, unsigned mask, uint64_t value, int line) {
   if (mask != ~0u) failure = "only whole warps are emulated";
@@ -186,7 +192,7 @@ EXPORT int simt_device() { return kDevice; }
 EXPORT int simt_stream() { return kStream; }
 EXPORT int simt_current_device() { return current_device; }
 // The most that a block of one warp has had since the last call.
-EXPORT int simt_warp_shared_bytes() { return std::exchange(most_shared, 0); }
+
 EXPORT int64_t simt_launches() { return launches; }
 EXPORT int64_t simt_atomics() { return atomics; }
 

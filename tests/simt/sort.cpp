@@ -26,7 +26,7 @@ void sort_pairs(const Context& context, SortBuffers& b, int count, int first_bit
     }
     // CUB leaves the spare buffers and its scratch in any state.
     std::fill_n(b.keys, count, ~0u);
-    std::fill_n(b.values, count, -1);
+    std::fill_n(b.values, count, ~0u);
     std::memset(scratch, 0xff, bytes);
   }));
   b = {b.other_keys, b.keys, b.other_values, b.values};

@@ -29,6 +29,7 @@ cudaError_t on_device(cudaStream_t stream, const std::function<void()>& work);
 cudaError_t launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream,
                    const std::function<void()>& thread);
 void* shared_memory();
+void* static_shared_memory(size_t bytes);  // for a kernel that was launched with no other
 
 // Waits for the warp, or the block, to reach the same line. Returns what the warp's lanes brought.
 const uint64_t* meet(bool whole_block, unsigned mask, uint64_t value, int line);
@@ -69,12 +70,17 @@ inline unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LIN
 }
 
 template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int flip, int line = __builtin_LINE()) {
+T __shfl_sync(unsigned mask, T value, int lane, int line = __builtin_LINE()) {
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof value);
   const uint64_t* values = simt::meet(false, mask, bits, line);
-  std::memcpy(&value, values + (threadIdx.x % 32 ^ flip), sizeof value);
+  std::memcpy(&value, values + lane % 32, sizeof value);
   return value;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int flip, int line = __builtin_LINE()) {
+  return __shfl_sync(mask, value, threadIdx.x ^ flip, line);
 }
 
 template <class T>
