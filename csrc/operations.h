@@ -107,7 +107,11 @@ struct Extent {
 struct Batch : ViewSet {
   Extent extent;
   int first_slot[kMaxBatchViews + 1];
-  int index[kMaxBatchViews];  // of each view in the images, and in all else that has a row for each
+  int index[kMaxBatchViews];  // of each view in the images and the results
+  int row[kMaxBatchViews];    // of each view in `cameras` and `masks`, which may hold others too
+
+  POPTIMAL_INLINE const Camera& camera(int view) const { return cameras[row[view]]; }
+  POPTIMAL_INLINE VisibilityMask* masks_of(int view) const { return ViewSet::masks_of(row[view]); }
 
   // -1 if the view does not see the Gaussian.
   POPTIMAL_INLINE int slot(int view, int gaussian) const {
@@ -165,13 +169,14 @@ struct Image {
 
 struct Render : Batch {
   Image<float> color, depth, alpha;
-  // For inria_lists only. They are given all together or not at all.
-  Image<float> median;  // the depth at which transmittance falls under a half, or -1
-  Image<int> counter;   // the last blended splat's place in the list of a 16 x 16 tile, from 1
-  int* radii;           // [cameras, Gaussians]; written only for splats
-  Image<float> pairs;   // how many splats a pixel blends
 
-  bool has_aux_outputs() const { return counter.data || pairs.data; }
+  Image<float> median;  // the depth at which transmittance falls under a half, or -1
+  Image<int>
+      counter;  // for inria_lists: the last blended splat's place in its 16 x 16 tile, from 1
+  int* radii;   // [cameras, Gaussians]; written only for splats
+  Image<float> pairs;  // how many splats a pixel blends
+
+  bool has_aux_outputs() const { return median.data || counter.data || pairs.data; }
 };
 
 // A block of pixels whose loss is summed in one place.
@@ -181,6 +186,13 @@ struct SummedBatch : Batch {
   float* sums;  // [splats, stride]; the first sum is 0 for a splat that no pixel blends
   Sums layout;
   int stride;
+  // How far each view's rows lie from its slots. Cached views need not be next to one another.
+  int shift[kMaxBatchViews];
+
+  // To be indexed by slot.
+  POPTIMAL_INLINE const float* sums_of(int view) const {
+    return sums + int64_t(shift[view]) * stride;
+  }
 };
 
 struct Moments : SummedBatch {
@@ -195,8 +207,15 @@ struct Accumulate : SummedBatch {
   // [rows, stored_width], for the Gaussians from `first` on: double for blocks, else float.
   void* values;
   int first, rows;
-  // [cameras, Gaussians, 2], if given: what to_parameters gives for the centers of blended splats.
+  // [cameras, Gaussians, center_stride], if given. The first two columns get what to_parameters
+  // gives for the centers of blended splats, times center_scale.
   float* centers;
+  int center_stride;
+  float center_scale[2];
+
+  POPTIMAL_INLINE float* centers_of(int view) const {
+    return centers + size_t(index[view]) * scene.count * center_stride;
+  }
 };
 
 struct CovarianceFactor {
@@ -254,9 +273,12 @@ struct Backend {
   // The workspace for moments, or with stride 0 for render and variance. A back end that can work
   // in less than it would like asks for no more than `available`, down to the least it needs.
   size_t (*workspace_bytes)(const Context&, const Extent&, int stride, size_t available);
+  // The memory in which render can leave its sorted tile lists, for moments to use again.
+  size_t (*lists_bytes)(const Context&, const Extent&);
   void (*cull)(const Context&, const Cull&);
-  void (*render)(const Context&, const Render&, Workspace&);
-  void (*moments)(const Context&, const Moments&, Workspace&);
+  // `lists` is null, or is filled by render and read by moments, under the same Context.
+  void (*render)(const Context&, const Render&, Workspace&, Workspace* lists);
+  void (*moments)(const Context&, const Moments&, Workspace&, Workspace* lists);
   void (*accumulate)(const Context&, const Accumulate&);
   void (*factorize)(const Context&, const Factorize&);
   void (*pair_eigenvalues)(const Context&, const PairEigenvalues&);

@@ -17,8 +17,9 @@ void add_vector(const Accumulate& p, int view, const SplatTerms<Lanes>& s, const
     values[place] = values[place] + entry;
   });
   rows.store(size, values);
-  if (p.centers)
-    Rows(p.centers + size_t(p.index[view]) * p.scene.count * 2, 2, ids).store(2, center);
+  if (!p.centers) return;
+  for (int i = 0; i < 2; ++i) center[i] = center[i] * p.center_scale[i];
+  Rows(p.centers_of(view), p.center_stride, ids).store(2, center);
 }
 
 // The loops over entries are left to the compiler's vectoriser, so the root is widened first.

@@ -10,6 +10,7 @@ namespace poptimal::POPTIMAL_ISA {
 extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
                                  false,
                                  workspace_bytes,
+                                 lists_bytes,
                                  cull,
                                  render,
                                  moments,

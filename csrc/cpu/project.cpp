@@ -54,7 +54,7 @@ void project_lanes(const Batch& batch, int view, const int* ids, const int* slot
   Lanes raw[kGeometry], sh[3 * kMaxCoefficients];
   load_geometry(batch.scene, ids, raw);
   load_sh(batch.scene, ids, sh);
-  const Camera& camera = batch.cameras[view];
+  const Camera& camera = batch.camera(view);
   const Projection<Lanes> p = project(activate(raw, batch.scene.form), camera, batch.settings);
   const Shading<Lanes> shading = shade(p.ray, sh, batch.scene);
   Box<Lanes> box;

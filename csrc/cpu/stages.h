@@ -146,8 +146,11 @@ void variance_tile(const Variance& p, const Splat* splats, const TileList& list)
 
 // bin.cpp
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
-void render(const Context& context, const Render& p, Workspace& workspace);
-void moments(const Context& context, const Moments& p, Workspace& workspace);
+size_t lists_bytes(const Context& context, const Extent& extent);
+
+// passes.cpp
+void render(const Context& context, const Render& p, Workspace& workspace, Workspace* lists);
+void moments(const Context& context, const Moments& p, Workspace& workspace, Workspace* lists);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 
 // accumulate.cpp, factorize.cpp and score.cpp

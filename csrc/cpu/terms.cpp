@@ -7,12 +7,13 @@ void load_jacobian(const Batch& batch, int view, const int* ids, Jacobian<Lanes>
   Lanes raw[kGeometry], sh[3 * kMaxCoefficients];
   load_geometry(batch.scene, ids, raw);
   load_sh(batch.scene, ids, sh);
-  const Camera camera = batch.cameras[view];
+  const Camera camera = batch.camera(view);
   differentiate(raw, sh, batch.scene, camera, batch.settings, b);
 }
 
-void load_sums(const SummedBatch& p, bool gradient, const int* slots, SplatTerms<Lanes>& s) {
-  const Rows rows(p.sums, p.stride, slots);
+void load_sums(const SummedBatch& p, int view, bool gradient, const int* slots,
+               SplatTerms<Lanes>& s) {
+  const Rows rows(p.sums_of(view), p.stride, slots);
   if (gradient) return rows.load(first_gradient_sum(p.layout), kGradientSums, s.sums);
   const int count = std::min(p.stride, s.kSums);
   rows.load(0, count, s.sums);

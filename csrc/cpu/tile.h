@@ -27,7 +27,7 @@ struct TileState {
 
   TileState(const Batch& batch, const TileList& list)
       : index(batch.index[list.view]), left(list.x), top(list.y) {
-    const Camera& camera = batch.cameras[list.view];
+    const Camera& camera = batch.camera(list.view);
     width = std::min(Tile::kWidth, int(camera.width) - left);
     height = std::min(Tile::kHeight, int(camera.height) - top);
     Floats across, down;

@@ -23,9 +23,9 @@ struct VectorRule {
     to_parameters<Gradient>(s, p.columns, center,
                             [&](int place, float entry) { out[place] = entry; });
     if (!p.centers) return;
-    float* to = p.centers + (size_t(p.index[view]) * p.scene.count + n) * 2;
-    to[0] = center[0];
-    to[1] = center[1];
+    float* to = p.centers_of(view) + size_t(n) * p.center_stride;
+    to[0] = center[0] * p.center_scale[0];
+    to[1] = center[1] * p.center_scale[1];
   }
 
   int entry;

@@ -11,40 +11,49 @@ namespace {
 
 constexpr int kThreads = 256;
 
+// Each array's two buffers are adjacent, so an offset can say which of them holds the result.
 SortBuffers take_sort_buffers(Workspace& space, size_t count) {
-  return {space.take<uint32_t>(count), space.take<uint32_t>(count), space.take<uint32_t>(count),
-          space.take<uint32_t>(count)};
+  const size_t half = divide_up<size_t>(count, 64) * 64;
+  uint32_t *keys = space.take<uint32_t>(2 * half), *values = space.take<uint32_t>(2 * half);
+  return keys ? SortBuffers{keys, keys + half, values, values + half} : SortBuffers{};
 }
 
 struct Bins {
   Extent extent;
   int tiles;
+  // What the pixel kernels read, which may outlive the call.
   Splat* splats;
-  SortBuffers by_depth, by_tile;
+  SortBuffers by_tile;
+  const uint32_t *keys, *slots;  // both halves of by_tile
+  uint32_t* starts;              // [tiles + 1]
+  int* first_entries;
+  // Scratch.
+  SortBuffers by_depth;
   int* ends;         // [splats]: where the entries of each splat end, in sorted order
   int* first_ranks;  // for each warp of emit_kernel, the place in that order of its first splat
-  int* starts;       // [tiles + 1]
   size_t scratch_bytes;
   char* scratch;
-  float* partials = nullptr;
-  int* first_entries = nullptr;
+  float* partials;
 
-  Bins(const Context& context, const Extent& extent, int stride, Workspace& space)
+  Bins(const Context& context, const Extent& extent, int stride, Workspace& space, Workspace& lists)
       : extent(extent),
         tiles(extent.views * Tile::per_view(extent)),
-        splats(space.take<Splat>(extent.splats)),
+        splats(lists.take<Splat>(extent.splats)),
+        by_tile(take_sort_buffers(lists, extent.entries)),
+        keys(by_tile.keys),
+        slots(by_tile.values),
+        starts(lists.take<uint32_t>(tiles + 1)),
+        first_entries(context.ordered ? lists.take<int>(extent.splats) : nullptr),
         by_depth(take_sort_buffers(space, extent.splats)),
-        by_tile(take_sort_buffers(space, extent.entries)),
         ends(space.take<int>(extent.splats)),
         first_ranks(space.take<int>(divide_up<int64_t>(extent.entries, kWarp))),
-        starts(space.take<int>(tiles + 1)),
         scratch_bytes(
             std::max(sort_scratch_bytes(extent.splats), sort_scratch_bytes(extent.entries))),
-        scratch(space.take<char>(scratch_bytes)) {
-    if (!context.ordered || !stride) return;
-    partials = space.take<float>(extent.entries * stride);
-    first_entries = space.take<int>(extent.splats);
+        scratch(space.take<char>(scratch_bytes)),
+        partials(context.ordered && stride ? space.take<float>(extent.entries * stride) : nullptr) {
   }
+
+  TileLists tile_lists() const { return {splats, keys, slots, starts, partials, first_entries}; }
 
   __device__ __forceinline__ int view_at(int rank) const {
     return extent.views > 1 ? by_depth.values[rank] >> kViewShift : 0;
@@ -122,8 +131,9 @@ __global__ void __launch_bounds__(kThreads) emit_kernel(Bins p) {
 __global__ void __launch_bounds__(kThreads) start_kernel(Bins p) {
   const uint32_t tile = blockIdx.x * kThreads + threadIdx.x;
   if (tile > uint32_t(p.tiles)) return;
-  p.starts[tile] =
-      first_above(p.extent.entries, [&](int i) { return p.by_tile.keys[i] >> kCellBits >= tile; });
+  p.starts[tile] = uint32_t(p.by_tile.keys - p.keys) + first_above(p.extent.entries, [&](int i) {
+                     return p.by_tile.keys[i] >> kCellBits >= tile;
+                   });
 }
 
 int bits_for(int count) {
@@ -154,13 +164,25 @@ size_t workspace_bytes(const Context& context, const Extent& extent, int stride,
     return kTooLarge;
   const OnDevice device(context);
   Workspace sizing;
-  Bins(context, extent, stride, sizing);
+  Bins(context, extent, stride, sizing, sizing);
   return sizing.used();
 }
 
+size_t lists_bytes(const Context& context, const Extent& extent) {
+  const OnDevice device(context);
+  Workspace scratch, lists;
+  Bins(context, extent, 0, scratch, lists);
+  return lists.used();
+}
+
+TileLists reuse_lists(const Context& context, const Batch& batch, int stride, Workspace& workspace,
+                      Workspace& lists) {
+  return Bins(context, batch.extent, stride, workspace, lists).tile_lists();
+}
+
 TileLists bin(const Context& context, const Batch& batch, int stride, int* radii,
-              Workspace& workspace) {
-  Bins bins(context, batch.extent, stride, workspace);
+              Workspace& workspace, Workspace* lists) {
+  Bins bins(context, batch.extent, stride, workspace, lists ? *lists : workspace);
   const int splats = batch.extent.splats, entries = batch.extent.entries;
   if (splats > 0) {
     project_splats(context, batch, bins.splats, bins.by_depth, radii);
@@ -173,8 +195,7 @@ TileLists bin(const Context& context, const Batch& batch, int stride, int* radii
                bins.scratch, bins.scratch_bytes);
   }
   launch(context, start_kernel, bins.tiles / kThreads + 1, kThreads, 0, bins);
-  return {bins.splats, bins.by_tile.keys, bins.by_tile.values,
-          bins.starts, bins.partials,     bins.first_entries};
+  return bins.tile_lists();
 }
 
 }  // namespace poptimal::cuda

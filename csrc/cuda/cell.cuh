@@ -41,10 +41,10 @@ struct Cell {
     y = top + threadIdx.x / Tile::kCellWidth;
     across = threadIdx.x % Tile::kCellWidth;
     down = threadIdx.x / Tile::kCellWidth;
-    const Camera& camera = batch.cameras[blockIdx.y];
+    const Camera& camera = batch.camera(blockIdx.y);
     inside = x < camera.width && y < camera.height;
     bit = 1u << cell;
-    const int* start = lists.starts + blockIdx.y * Tile::per_view(batch.extent) + tile;
+    const uint32_t* start = lists.starts + blockIdx.y * Tile::per_view(batch.extent) + tile;
     keys = lists.keys + start[0];
     slots = lists.slots + start[0];
     length = start[1] - start[0];

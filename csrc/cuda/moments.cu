@@ -255,10 +255,11 @@ void launch_moments(const Context& context, MomentCells p) {
 
 }  // namespace
 
-void moments(const Context& context, const Moments& p, Workspace& workspace) {
+void moments(const Context& context, const Moments& p, Workspace& workspace, Workspace* lists) {
   const OnDevice device(context);
-  const TileLists lists = bin(context, p, p.stride, nullptr, workspace);
-  const MomentCells cells{p, lists, -1, context.ordered ? lists.partials : p.sums};
+  const TileLists tiles = lists ? reuse_lists(context, p, p.stride, workspace, *lists)
+                                : bin(context, p, p.stride, nullptr, workspace, nullptr);
+  const MomentCells cells{p, tiles, -1, context.ordered ? tiles.partials : p.sums};
   with_layout(p.layout, [&](auto layout) { launch_moments<decltype(layout)>(context, cells); });
 }
 

@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(kThreads) project_kernel(Project p) {
   for (view = 0; view < p.count; ++view) {
     const int slot = p.slot(view, n);
     if (slot < 0) continue;
-    const Camera camera = p.cameras[view];
+    const Camera camera = p.camera(view);
     const Projection<float> seen = project(gaussian, camera, p.settings);
     const Shading<float> shading = shade(seen.ray, sh, p.scene);
     Box<float> box;

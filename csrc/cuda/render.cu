@@ -29,16 +29,17 @@ __global__ void __launch_bounds__(kWarp) render_kernel(RenderCells p) {
   if (WithAux && p.counter.data) {
     static_assert(Tile::kWidth == kInriaTile && Tile::kHeight == kInriaTile);
     p.counter.at(cell.index, cell.y, cell.x) = aux.end;
-    p.median.at(cell.index, cell.y, cell.x) = aux.median;
   }
+  if (WithAux && p.median.data) p.median.at(cell.index, cell.y, cell.x) = aux.median;
 }
 
 }  // namespace
 
-void render(const Context& context, const Render& p, Workspace& workspace) {
+void render(const Context& context, const Render& p, Workspace& workspace, Workspace* lists) {
   const OnDevice device(context);
   launch(context, p.has_aux_outputs() ? render_kernel<true> : render_kernel<false>, cell_grid(p),
-         kWarp, kWarp * sizeof(Staged), RenderCells{p, bin(context, p, 0, p.radii, workspace)});
+         kWarp, kWarp * sizeof(Staged),
+         RenderCells{p, bin(context, p, 0, p.radii, workspace, lists)});
 }
 
 }  // namespace poptimal::cuda

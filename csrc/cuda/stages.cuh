@@ -25,7 +25,7 @@ struct TileLists {
   const Splat* splats;
   const uint32_t* keys;
   const uint32_t* slots;
-  const int* starts;  // [tiles + 1]
+  const uint32_t* starts;  // [tiles + 1], in the two above
   // Only for ordered sums: a row of sums for each entry, and the row of each splat's first. A
   // splat's entries follow one another in the raster order of their tiles.
   float* partials;
@@ -114,12 +114,15 @@ void project_splats(const Context& context, const Batch& batch, Splat* splats,
 
 // bin.cu
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
+size_t lists_bytes(const Context& context, const Extent& extent);
 TileLists bin(const Context& context, const Batch& batch, int stride, int* radii,
-              Workspace& workspace);
+              Workspace& workspace, Workspace* lists);
+TileLists reuse_lists(const Context& context, const Batch& batch, int stride, Workspace& workspace,
+                      Workspace& lists);
 
 // render.cu, moments.cu, accumulate.cu, factorize.cu, score.cu and variance.cu
-void render(const Context& context, const Render& p, Workspace& workspace);
-void moments(const Context& context, const Moments& p, Workspace& workspace);
+void render(const Context& context, const Render& p, Workspace& workspace, Workspace* lists);
+void moments(const Context& context, const Moments& p, Workspace& workspace, Workspace* lists);
 void accumulate(const Context& context, const Accumulate& p);
 void factorize(const Context& context, const Factorize& p);
 void pair_eigenvalues(const Context& context, const PairEigenvalues& p);

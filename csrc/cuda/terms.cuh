@@ -10,7 +10,7 @@ __device__ __forceinline__ void load_jacobian(const Batch& batch, int view, int 
                                               Jacobian<float>& b) {
   float raw[kGeometry];
   load_geometry(batch.scene, n, raw);
-  const Camera camera = batch.cameras[view];
+  const Camera camera = batch.camera(view);
   const float* sh = batch.scene.sh + size_t(n) * 3 * batch.scene.coefficients;
   differentiate(raw, sh, batch.scene, camera, batch.settings, b);
 }
@@ -21,7 +21,7 @@ __device__ __forceinline__ bool load_terms(const SummedBatch& p, int view, int n
                                            SplatTerms<float>& s) {
   const int slot = p.slot(view, n);
   if (slot < 0) return false;
-  const float* sums = p.sums + size_t(slot) * p.stride;
+  const float* sums = p.sums_of(view) + size_t(slot) * p.stride;
   if (!(sums[0] > 0.f)) return false;
   load_jacobian(p, view, n, s.b);
   if constexpr (Gradient) {

@@ -79,7 +79,7 @@ void variance(const Context& context, const Variance& p, Workspace& workspace) {
   launch(context, projected_factor_kernel,
          divide_up<int64_t>(int64_t(p.scene.count) * p.count, kThreads), kThreads, 0, p);
   launch(context, variance_kernel, cell_grid(p), kWarp, sizeof(CellMemory),
-         VarianceCells{p, bin(context, p, 0, nullptr, workspace)});
+         VarianceCells{p, bin(context, p, 0, nullptr, workspace, nullptr)});
 }
 
 }  // namespace poptimal::cuda

@@ -102,12 +102,14 @@ inline void* to_values(Place place, const Tensor& values, Structure structure, i
 // A batch, and the tensors that go with it.
 class Arguments {
  public:
-  Arguments(Place place, Record record) : place_(place) {
-    const ViewSet views = to_views(place, record.get<Record>("scene"), record.get<Record>("raster"),
-                                   record.get("cameras"), record.get("masks"));
+  Arguments(Place place, Record record) : place_(place), record_(record) {
+    ViewSet views = to_views(place, record.get<Record>("scene"), record.get<Record>("raster"),
+                             record.get("cameras"), record.get("masks"));
     const auto indices = record.get<std::vector<int>>("indices");
     const auto first_slots = record.get<std::vector<int>>("first_slots");
-    const size_t count = views.count;
+    const auto rows = record.get<std::vector<int>>("rows");
+    for (const int row : rows) require(row >= 0 && row < views.count, "bad row");
+    const size_t count = views.count = rows.size();
     require(count >= 1 && count <= kMaxBatchViews && indices.size() == count &&
                 first_slots.size() == count + 1,
             "bad number of views");
@@ -115,7 +117,9 @@ class Arguments {
              {views.count, first_slots.back(), record.get<int64_t>("entries"),
               record.get<int>("width"), record.get<int>("height")},
              {},
+             {},
              {}};
+    std::copy(rows.begin(), rows.end(), batch.row);
     std::copy(first_slots.begin(), first_slots.end(), batch.first_slot);
     std::copy(indices.begin(), indices.end(), batch.index);
     require(*std::min_element(indices.begin(), indices.end()) >= 0, "bad index");
@@ -127,7 +131,16 @@ class Arguments {
   SummedBatch summed(const std::string& name, const Tensor& sums) const {
     const Sums layout = to_enum<Sums>(name, kLayouts);
     const int stride = stride_of(layout);
-    return {batch, sums.data<float>("sums", place_, {batch.extent.splats, stride}), layout, stride};
+    SummedBatch p{
+        batch, sums.data<float>("sums", place_, {Tensor::kAny, stride}), layout, stride, {}};
+    const auto first_sums = record_.get<std::vector<int>>("first_sums");
+    require(int(first_sums.size()) >= batch.count, "bad number of views");
+    for (int view = 0; view < batch.count; ++view) {
+      p.shift[view] = first_sums[view] - batch.first_slot[view];
+      require(first_sums[view] >= 0 && batch.first_slot[view + 1] + p.shift[view] <= sums.size(0),
+              "a view is outside the sums");
+    }
+    return p;
   }
 
   CovarianceFactor covariance(Record chosen, const std::string& name, Change change,
@@ -164,6 +177,7 @@ class Arguments {
 
  private:
   Place place_;
+  Record record_;
   int cameras_;
 };
 

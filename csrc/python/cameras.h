@@ -14,6 +14,8 @@ namespace poptimal {
 
 using Matrices = pybind11::array_t<double, pybind11::array::c_style | pybind11::array::forcecast>;
 
+using Pairs = std::vector<std::array<double, 2>>;
+
 // The first matrix that breaks a rule, and what it must do.
 using Fault = std::optional<std::pair<int64_t, const char*>>;
 
@@ -54,6 +56,38 @@ inline Fault find_fault(const Matrices& matrices) {
     if (const char* rule = (poses ? pose_fault : lens_fault)(matrices.data(row)))
       return {{row, rule}};
   return {};
+}
+
+// Lenses [C, 3, 3], from rigid poses and Inria's full projections [C, 4, 4], the tangents of half
+// the fields of view [C, 2] and the sizes [C, 2]. Only the projection shows the principal point.
+inline std::pair<Matrices, Fault> inria_lenses(const Matrices& poses, const Matrices& projections,
+                                               const Pairs& tangents, const Pairs& sizes) {
+  const int64_t count = poses.shape(0);
+  if (poses.size() != 16 * count || projections.size() != 16 * count ||
+      tangents.size() != size_t(count) || sizes.size() != size_t(count))
+    throw std::invalid_argument("the matrices have the wrong shape");
+  Matrices lenses({count, int64_t(3), int64_t(3)});
+  for (int64_t row = 0; row < count; ++row) {
+    const double *pose = poses.data() + 16 * row, *full = projections.data() + 16 * row;
+    const double determinant = dot3(pose, cofactors(pose, 0).data());
+    // An entry of the full projection times the inverse of the rotation.
+    const auto entry = [&](int i, int j) {
+      return dot3(full + 4 * i, cofactors(pose, j).data()) / determinant;
+    };
+    double* k = lenses.mutable_data() + 9 * row;
+    std::fill_n(k, 8, 0.), k[8] = 1;
+    bool fits = std::abs(entry(3, 2) - 1) < 1e-2;
+    for (int i = 0; i < 2; ++i) {
+      const double half = sizes[row][i] / 2, tangent = tangents[row][i];
+      fits &= std::abs(entry(i, i) * tangent - 1) < 1e-2;
+      k[4 * i] = half / tangent;
+      k[3 * i + 2] = half * (1 + entry(i, 2));
+    }
+    if (!fits || lens_fault(k))
+      return {lenses,
+              {{row, "be the view matrix times a projection with the stated field of view"}}};
+  }
+  return {lenses, {}};
 }
 
 // [C, 21]: a Camera in each row, in a world moved to `origin`.

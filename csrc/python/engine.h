@@ -64,6 +64,10 @@ class Engine {
                     backend_->workspace_bytes(context_, extent, stride, available));
   }
 
+  size_t lists_bytes(int views, int splats, int64_t entries, int width, int height) const {
+    return backend_->lists_bytes(context_, {views, splats, entries, width, height});
+  }
+
   static size_t score_bytes(int views, int64_t splats) {
     Workspace sizing;
     sizing.take<double>(std::max<int64_t>(views * kScoreParts, splats));
@@ -77,7 +81,7 @@ class Engine {
     run(backend_->cull, Cull{views, reinterpret_cast<Totals*>(rows), inspect});
   }
 
-  void render(Record batch, Record images, const Tensor& scratch) const {
+  void render(Record batch, Record images, const Tensor& scratch, const Maybe& lists) const {
     const Arguments a(place_, batch);
     const auto image = [&](const char* name) { return a.image(name, images.get<Maybe>(name)); };
     const Render p{a.batch,
@@ -88,13 +92,12 @@ class Engine {
                    a.image<int>("counter", images.get<Maybe>("counter")),
                    a.rows<int>("radii", images.get<Maybe>("radii"), a.batch.scene.count),
                    image("pairs")};
-    require(!p.median.data == !p.counter.data, "an image is missing");
-    Workspace workspace = to_workspace(scratch);
-    run(backend_->render, p, workspace);
+
+    run_with_lists(backend_->render, p, scratch, lists);
   }
 
   void moments(Record batch, const std::string& layout, const Tensor& sums, Record pixels,
-               const Tensor& scratch) const {
+               const Tensor& scratch, const Maybe& lists) const {
     const Arguments a(place_, batch);
     const auto image = [&](const char* name) { return a.image(name, pixels.get<Maybe>(name)); };
     const Maybe losses = pixels.get<Maybe>("losses");
@@ -105,13 +108,13 @@ class Engine {
                     image("alpha"),
                     a.image("losses", losses, false, kLossWidth, kLossHeight)};
     require(bool(losses) == (p.layout == Sums::kGaussNewton), "losses go with gauss_newton");
-    Workspace workspace = to_workspace(scratch);
-    run(backend_->moments, p, workspace);
+    for (const int shift : p.shift)
+      require(shift == 0, "new sums must be in the order of the slots");
+    run_with_lists(backend_->moments, p, scratch, lists);
   }
 
   void accumulate(Record batch, const std::string& layout, const Tensor& sums, Record chosen,
-                  const std::string& name, const Tensor& values, int first,
-                  const Maybe& centers) const {
+                  const std::string& name, const Tensor& values, int first, Record centers) const {
     const Arguments a(place_, batch);
     const SummedBatch summed = a.summed(layout, sums);
     const auto structure = to_enum<Structure>(name, kStructures);
@@ -124,8 +127,15 @@ class Engine {
                 summed.layout == Sums::kGaussNewton,
             "those sums hold no gradient");
     void* data = to_values(place_, values, structure, columns.size);
-    run(backend_->accumulate, Accumulate{summed, columns, structure, data, first, int(rows),
-                                         a.rows<float>("centers", centers, count, 2)});
+    Accumulate p{summed, columns, structure, data, first, int(rows), nullptr, 0, {}};
+    if (!centers.is_none()) {
+      const Tensor out = centers.get("values");
+      require(out.size(2) >= 2, "centers need two columns");
+      p.center_stride = out.size(2);
+      p.centers = a.rows<float>("centers", out, count, p.center_stride);
+      std::copy_n(centers.get<std::array<float, 2>>("scale").begin(), 2, p.center_scale);
+    }
+    run(backend_->accumulate, p);
   }
 
   void factorize(Record chosen, const std::string& name, const std::string& change_name,
@@ -191,6 +201,15 @@ class Engine {
  private:
   Workspace to_workspace(const Tensor& scratch) const {
     return Workspace(scratch.data<uint8_t>("workspace", place_, {Tensor::kAny}), scratch.size(0));
+  }
+
+  template <class Operation, class Parameters>
+  void run_with_lists(Operation operation, const Parameters& p, const Tensor& scratch,
+                      const Maybe& lists) const {
+    Workspace workspace = to_workspace(scratch);
+    if (!lists) return run(operation, p, workspace, nullptr);
+    Workspace kept(lists->data<int8_t>("lists", place_, {Tensor::kAny}), lists->size(0));
+    run(operation, p, workspace, &kept);
   }
 
   template <class Operation, class... Rest>

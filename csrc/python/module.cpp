@@ -33,23 +33,6 @@ py::dict geometry_columns() {
                   "logit_opacities"_a = run_of(kOpacity, kGeometry));
 }
 
-// Where each field is among the floats of a Lens, in order. A Camera has those before "fisheye".
-py::dict lens_columns() {
-  const std::pair<const char*, size_t> starts[] = {{"rotation", offsetof(Camera, rotation)},
-                                                   {"eye", offsetof(Camera, eye)},
-                                                   {"eye_rest", offsetof(Camera, eye_rest)},
-                                                   {"focal", offsetof(Camera, fx)},
-                                                   {"center", offsetof(Camera, cx)},
-                                                   {"size", offsetof(Camera, width)},
-                                                   {"fisheye", sizeof(Camera)},
-                                                   {"", sizeof(aria::Lens)}};
-  py::dict columns;
-  for (const auto* field = starts; *field->first; ++field)
-    columns[field->first] =
-        run_of(field[0].second / sizeof(float), field[1].second / sizeof(float));
-  return columns;
-}
-
 }  // namespace
 }  // namespace poptimal
 
@@ -78,9 +61,9 @@ PYBIND11_MODULE(_native, module) {
   module.attr("LONGEST_RAY") = space::kLongestRay;
   module.attr("KEY_BITS") = space::kKeyBits;
   module.attr("BRICK_SHIFT") = space::kBrickShift;
-  module.attr("RIGID_TOLERANCE") = kRigidTolerance;
+
   module.attr("GEOMETRY") = geometry_columns();
-  module.attr("LENS_COLUMNS") = lens_columns();
+
   module.attr("ROUNDING") = kRounding;
   module.def("limit", [](const std::string& form, int field) {
     require(field >= 0 && field < kFields, "no such field");
@@ -93,6 +76,7 @@ PYBIND11_MODULE(_native, module) {
                                    to_enum<Change>(change, kChanges), to_columns(columns));
              });
   module.def("find_fault", &find_fault);
+  module.def("inria_lenses", &inria_lenses);
   module.def("camera_table", &camera_table);
   module.def("time_stages", &time_stages);
   module.def("score_bytes", &Engine::score_bytes);
@@ -103,6 +87,7 @@ PYBIND11_MODULE(_native, module) {
   space::bind(engine);
   engine.def(py::init<const std::string&, int, int, uintptr_t, bool>())
       .def("workspace_bytes", &Engine::workspace_bytes)
+      .def("lists_bytes", &Engine::lists_bytes)
       .def("cull", &Engine::cull)
       .def("render", &Engine::render)
       .def("moments", &Engine::moments)

@@ -36,7 +36,7 @@ class Work(NamedTuple):
             planes = torch.empty(1, height, width, 4, dtype=torch.float32, device=pipeline.device)
             images = Images(planes[..., :3], pairs=planes[..., 3])
             for step in pipeline.steps(""):
-                step.engine.render(step.batch, images, step.workspace)
+                step.engine.render(step.batch, images, step.workspace, None)
                 splats, entries = splats + step.batch.first_slots[-1], entries + step.batch.entries
             pairs += int(planes[..., 3].sum(dtype=torch.float64))
         return cls(splats, entries, pairs)

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 import torch  # before the extension, so that the two share torch's OpenMP threads
+from numpy.typing import NDArray
 from torch import Tensor
 
 try:
@@ -23,20 +24,21 @@ MAX_BATCH_VIEWS: int = _native.MAX_BATCH_VIEWS
 MAX_IMAGE_SIZE: int = _native.MAX_IMAGE_SIZE
 TOO_LARGE: int = _native.TOO_LARGE
 MASK_BITS: int = _native.MASK_BITS  # Gaussians in one visibility mask
-WORD_BITS = MASK_BITS
 STRIDES: dict[str, int] = _native.STRIDES  # floats for each splat, by layout
 LOSS_BLOCK: tuple[int, int] = _native.LOSS_BLOCK  # width and height
 FARTHEST_CELL: float = _native.FARTHEST_CELL
 LONGEST_RAY: int = _native.LONGEST_RAY
 KEY_BITS: int = _native.KEY_BITS  # for each axis, in the key of a voxel or a brick
 BRICK_SHIFT: int = _native.BRICK_SHIFT  # log2 of a brick's side, in cells
-RIGID_TOLERANCE: float = _native.RIGID_TOLERANCE  # on each entry of R R^T - I
 GEOMETRY: dict[str, slice] = _native.GEOMETRY  # the parameters before the SH coefficients
 LENS_COLUMNS: dict[str, slice] = _native.LENS_COLUMNS  # of a packed camera, in order
 ROUNDING: float = _native.ROUNDING
 limit: Callable[[str, int], tuple[float, float]] = _native.limit
 factor_width: Callable[["Columns", str, str], int] = _native.factor_width
 find_fault: Callable[[Any], tuple[int, str] | None] = _native.find_fault
+inria_lenses: Callable[[Any, Any, Any, Any], tuple[NDArray[Any], tuple[int, str] | None]] = (
+    _native.inria_lenses
+)
 camera_table: Callable[[Any, Any, Any, Sequence[float]], Any] = _native.camera_table
 time_stages: Callable[[bool], dict[str, float]] = _native.time_stages
 score_bytes: Callable[[int, int], int] = _native.score_bytes
@@ -88,10 +90,12 @@ class Batch(NamedTuple):
 
     scene: SceneTensors
     raster: RasterSettings
-    cameras: Tensor  # [V, 21]
-    masks: Tensor  # [V, ceil(N / 32), 2]
+    cameras: Tensor  # [R, 21]
+    masks: Tensor  # [R, ceil(N / 32), 2]: which Gaussians each camera sees
+    rows: list[int]  # [V]: each view's row in those two
     indices: list[int]  # [V]: each view's row in the images and the results
     first_slots: list[int]  # [V + 1]
+    first_sums: list[int]  # [V] or more: each view's first row in the sums
     entries: int
     width: int
     height: int
@@ -127,6 +131,13 @@ class Pixels(NamedTuple):
     losses: Tensor | None = None
 
 
+class Centers(NamedTuple):
+    """Where the derivatives by the splats' centers go: Accumulate in csrc/operations.h."""
+
+    values: Tensor  # [C, N, 2 or more]
+    scale: tuple[float, float]  # of x and y
+
+
 class Engine(Protocol):
     """The operations of csrc/operations.h."""
 
@@ -142,6 +153,10 @@ class Engine(Protocol):
         /,
     ) -> int: ...
 
+    def lists_bytes(
+        self, views: int, splats: int, entries: int, width: int, height: int, /
+    ) -> int: ...
+
     def cull(
         self,
         scene: SceneTensors,
@@ -153,10 +168,19 @@ class Engine(Protocol):
         /,
     ) -> None: ...
 
-    def render(self, batch: Batch, images: Images, workspace: Tensor, /) -> None: ...
+    def render(
+        self, batch: Batch, images: Images, workspace: Tensor, lists: Tensor | None, /
+    ) -> None: ...
 
     def moments(
-        self, batch: Batch, layout: str, sums: Tensor, pixels: Pixels, workspace: Tensor, /
+        self,
+        batch: Batch,
+        layout: str,
+        sums: Tensor,
+        pixels: Pixels,
+        workspace: Tensor,
+        lists: Tensor | None,
+        /,
     ) -> None: ...
 
     def accumulate(
@@ -168,7 +192,7 @@ class Engine(Protocol):
         structure: str,
         values: Tensor,
         first: int,
-        centers: Tensor | None,
+        centers: Centers | None,
         /,
     ) -> None: ...
 

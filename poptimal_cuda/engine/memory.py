@@ -17,7 +17,7 @@ CPU_BUDGET = 512 * MB
 _CPU_STEP = 24 * MB
 _ALWAYS_FITS = 32 * MB  # not worth asking the system about
 _HUGE_PAGE = 2 << 20
-_BYTES = {torch.uint8: 1, torch.int32: 4, torch.float32: 4, torch.float64: 8}
+_BYTES = {torch.uint8: 1, torch.int8: 1, torch.int32: 4, torch.float32: 4, torch.float64: 8}
 
 
 def describe(size: float) -> str:
@@ -86,5 +86,8 @@ def borrow_scratch(size: int, device: torch.device) -> Tensor:
 
 
 def return_scratch(buffer: Tensor) -> None:
+    """The memory is free for the next borrower at once, even if a view of it is still held."""
     if buffer.is_cpu and buffer.shape[0] <= _CPU_STEP:
         _spare.append(buffer)
+    else:
+        buffer.untyped_storage().resize_(0)

@@ -1,62 +1,44 @@
 """Runs the kernels over any number of cameras, in batches that fit the memory budget."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from . import backend
-from .backend import (
-    MASK_BITS,
-    MAX_BATCH_VIEWS,
-    STRIDES,
-    TOO_LARGE,
-    Batch,
-    Images,
-    PackedCameras,
-    Pixels,
-    RasterSettings,
-)
+from .backend import MASK_BITS, STRIDES, Batch, Images, PackedCameras, Pixels, RasterSettings
+from .cache import Cache
 from .inputs import PreparedScene
-from .memory import (
-    allocate_scratch,
-    borrow_scratch,
-    budget_for,
-    describe,
-    free_memory,
-    return_scratch,
-    step_bytes,
-)
-from .steps import Cache, Step
+from .memory import allocate, borrow_scratch, budget_for, return_scratch, step_bytes
+from .planning import Plan, Planner
+from .steps import Step
 
 _MAX_CULLED_VIEWS = 1024
-_ALIGNMENT = 256  # bytes
 
 
-@dataclass
-class _Plan:
-    """Culled views from `first` on that will make a batch."""
+class _Culled(NamedTuple):
+    indices: list[int]
+    cameras: Tensor
+    masks: Tensor
+    plans: list[Plan]
+    reserve: int  # bytes of the budget that are not the plans'
 
-    first: int
-    first_slots: list[int]
-    entries: int = 0
-    width: int = 0
-    height: int = 0
-    sums_bytes: int = 0
-    workspace_bytes: int = 0
 
-    @property
-    def count(self) -> int:
-        return len(self.first_slots) - 1
+class _Sorted(NamedTuple):
+    """What a render leaves for its backward pass."""
 
-    @property
-    def size(self) -> int:
-        return self.sums_bytes + self.workspace_bytes
+    batch: Batch
+    plan: Plan
+    lists: Tensor
+    reserve: int
 
 
 class Pipeline:
-    """A scene and cameras in the form that the kernels read."""
+    """A scene and cameras in the form that the kernels read.
+
+    The host waits for the device once for each cull, and not for a batch.
+    """
 
     def __init__(
         self,
@@ -74,51 +56,72 @@ class Pipeline:
         self.table, self.sizes, self.names = cameras
         if self.scene.means.is_cuda:
             self.table = self.table.to(self.device, non_blocking=True)
-        self._unchecked: PreparedScene | None = prepared  # until the first cull has seen its values
+        self._unchecked: PreparedScene | None = prepared  # until the first cull has seen it
         if not self.sizes:
             prepared.check()
         self.pixels = Pixels(pixel_weights)
         self.budget = budget_for(max_memory, self.device)
-        self.budget_is_default = max_memory is None
-        self.room = step_bytes(self.budget, self.device)  # bytes that are worked on at a time
+        room = step_bytes(self.budget, self.device)
+        self._planner = Planner(self.engine, cameras, self.budget, max_memory is None, room)
         self.cache: Cache | None = None
+        self.expects_backward = False  # if so, a render of one batch keeps its sorted lists
+        self._sorted: _Sorted | None = None
 
-    def keep_moments(self, layout: str) -> None:
-        """From now on, keeps as many views' moments as the budget has room for."""
+    @property
+    def room(self) -> int:
+        """Bytes that are worked on at a time."""
+        return self._planner.room
+
+    def keep_moments(self, layout: str, *, once: bool = False) -> None:
+        """From now on, keeps as many views' moments as the budget has room for.
+
+        Torch holds on to GPU memory that has been freed. So moments that will be read only `once`
+        more are kept there, by default, only if they all fit in what one batch may take.
+        """
+        is_thrifty = once and self._planner.budget_is_default and self.device.type == "cuda"
         if self.cache is None or self.cache.layout != layout:
-            self.cache = Cache(layout)
-        self.room = step_bytes(self.budget // 4, self.device)
+            self.cache = Cache(layout, self.room if is_thrifty else None)
+        elif not once:
+            self.cache.limit = None
+        self._planner.room = step_bytes(self.budget // 4, self.device)
 
     def render(self, images: Images) -> None:
-        for step in self.steps(""):
-            self.engine.render(step.batch, images, step.workspace)
+        for culled in self._cull(range(len(self.sizes)), "", 0):
+            plan, lists = culled.plans[0], None
+            if self.expects_backward and plan.views == len(self.sizes):
+                lists = self._allocate_lists(plan, self.budget - culled.reserve - plan.size)
+            for step in self._steps(culled, ""):
+                self.engine.render(step.batch, images, step.workspace, lists)
+            if lists is not None:
+                self._sorted = _Sorted(step.batch, plan, lists, culled.reserve + lists.shape[0])
 
     def moments(
         self, layout: str, indices: Sequence[int] | None = None, reserve: int = 0
     ) -> Iterator[Step]:
-        """Steps whose sums are filled. Those from the cache come first."""
-        indices = range(len(self.sizes)) if indices is None else indices
+        """Steps whose sums are filled, those from the cache first. `reserve` bytes stay free."""
+        if indices is None:
+            if (yield from self._moments_of_sorted(layout, reserve)):
+                return
+            indices = range(len(self.sizes))
         cache = self.cache if self.cache is not None and self.cache.layout == layout else None
         if cache is not None:
-            yield from cache.steps(indices)
+            yield from cache.steps(indices, self.room)
             indices = [index for index in indices if index not in cache]
-        for step, is_kept in self._steps(layout, indices, reserve, cache):
-            self.engine.moments(step.batch, layout, step.sums, self.pixels, step.workspace)
-            if cache is not None and is_kept:
-                cache.keep(step)
-            yield step
+        for culled in self._cull(indices, layout, reserve):
+            free = self._evict_for(culled)
+            if cache is not None:
+                culled = yield from self._moments_to_keep(culled, cache, free)
+            for step in self._steps(culled, layout):
+                yield self._filled(step)
 
     def steps(self, layout: str) -> Iterator[Step]:
         """Batches of all cameras, with room for the sums of a layout, or for none."""
-        return (step for step, _ in self._steps(layout, range(len(self.sizes)), 0, None))
+        for culled in self._cull(range(len(self.sizes)), layout, 0):
+            self._evict_for(culled)
+            yield from self._steps(culled, layout)
 
-    def _steps(
-        self, layout: str, indices: Sequence[int], reserve: int, cache: Cache | None
-    ) -> Iterator[tuple[Step, bool]]:
-        """Leaves `reserve` of the budget free, and says whether each step has sums of its own.
-
-        The host waits for the device once for each cull, and not for a batch.
-        """
+    def _cull(self, indices: Sequence[int], layout: str, reserve: int) -> Iterator[_Culled]:
+        """As many views at a time as have their masks in a sixteenth of the budget."""
         if not indices:
             return
         mask_count = -(-self.count // MASK_BITS)
@@ -126,123 +129,105 @@ class Pipeline:
         group = min(len(indices), _MAX_CULLED_VIEWS, max(1, self.budget // 16 // view_bytes))
         reserve += group * view_bytes
         masks = torch.empty(group, mask_count, 2, dtype=torch.int32, device=self.device)
-        pool, size = masks, 0  # until there is one
-        stride = STRIDES.get(layout, 0)
         for start in range(0, len(indices), group):
             chosen = list(indices[start : start + group])
-            cameras = self._rows(chosen)
-            totals = self._cull(cameras, _run(masks, 0, len(chosen)))
-            plans = self._plan(chosen, totals, layout, reserve)
-            held, size = size, max(size, *[plan.size for plan in plans])
-            free = self.budget - reserve - max(size, self.room)
-            if self.cache is not None and self.cache.size > free:
-                self.cache.clear()
-            if size > held:
-                if held:
-                    pool.untyped_storage().resize_(0)  # the caller may still hold the last step
-                pool = borrow_scratch(size, self.device)
-            kept, own = (
-                (0, pool) if cache is None else self._reserve_cache(cache, plans, free, view_bytes)
-            )
-            for number, plan in enumerate(plans):
-                first, end, splats = plan.first, plan.first + plan.count, plan.first_slots[-1]
-                batch = Batch(
-                    self.scene,
-                    self.raster,
-                    _run(cameras, first, end),
-                    _run(masks, first, end),
-                    chosen[first:end],
-                    plan.first_slots,
-                    plan.entries,
-                    plan.width,
-                    plan.height,
-                )
-                memory, own = (own, own[plan.sums_bytes :]) if number < kept else (pool, own)
-                sums = memory.view(torch.float32).as_strided((splats, stride), (stride, 1))
-                yield (
-                    Step(self.engine, batch, layout, sums, pool[plan.sums_bytes : plan.size]),
-                    number < kept,
-                )
-        return_scratch(pool)
-
-    def _cull(self, cameras: Tensor, masks: Tensor) -> list[list[int]]:
-        """Fills `masks`, and gives each view's splats, entries and faults."""
-        totals = torch.empty(masks.shape[0], 3, dtype=torch.int64, device=self.device)
-        unchecked = self._unchecked
-        self.engine.cull(self.scene, self.raster, cameras, masks, totals, unchecked is not None)
-        counts: list[list[int]] = totals.tolist()
-        if unchecked is not None and counts[0][2]:
-            unchecked.check()
-        self._unchecked = None
-        return counts
+            cameras, own = self._rows(chosen), _run(masks, 0, len(chosen))
+            totals = torch.empty(len(chosen), 3, dtype=torch.int64, device=self.device)
+            unchecked = self._unchecked
+            self.engine.cull(self.scene, self.raster, cameras, own, totals, unchecked is not None)
+            counts: list[list[int]] = totals.tolist()  # splats, entries and faults
+            if unchecked is not None and counts[0][2]:
+                unchecked.check()
+            self._unchecked = None
+            plans = self._planner.plan(chosen, counts, layout, reserve)
+            yield _Culled(chosen, cameras, own, plans, reserve)
 
     def _rows(self, indices: list[int]) -> Tensor:
         if indices == list(range(indices[0], indices[0] + len(indices))):
             return _run(self.table, indices[0], indices[-1] + 1)
         return self.table[indices]
 
-    def _reserve_cache(
-        self, cache: Cache, plans: list[_Plan], free: int, view_bytes: int
-    ) -> tuple[int, Tensor]:
-        """How many of the plans the cache has room for, and the memory for their sums."""
-        free = min(free, cache.size + free_memory(self.device) // 2)
-        kept = 0
+    def _batch(self, culled: _Culled, plan: Plan) -> Batch:
+        first, end = plan.first, plan.first + plan.views
+        return Batch(
+            scene=self.scene,
+            raster=self.raster,
+            cameras=culled.cameras,
+            masks=culled.masks,
+            rows=list(range(first, end)),
+            indices=culled.indices[first:end],
+            first_slots=plan.first_slots,
+            first_sums=plan.first_slots,
+            entries=plan.entries,
+            width=plan.width,
+            height=plan.height,
+        )
+
+    def _steps(self, culled: _Culled, layout: str) -> Iterator[Step]:
+        if culled.plans:
+            pool = borrow_scratch(max(plan.size for plan in culled.plans), self.device)
+            for plan in culled.plans:
+                yield self._step(self._batch(culled, plan), plan, layout, pool)
+            return_scratch(pool)
+
+    def _step(self, batch: Batch, plan: Plan, layout: str, pool: Tensor) -> Step:
+        if not layout:  # a render, which has no sums
+            return Step(self.engine, batch, layout, pool, pool)
+        stride = STRIDES[layout]
+        sums = pool.view(torch.float32).as_strided((plan.splats, stride), (stride, 1))
+        return Step(self.engine, batch, layout, sums, pool[plan.sums_bytes : plan.size])
+
+    def _filled(self, step: Step, lists: Tensor | None = None) -> Step:
+        self.engine.moments(step.batch, step.layout, step.sums, self.pixels, step.workspace, lists)
+        return step
+
+    def _evict_for(self, culled: _Culled) -> int:
+        """Empties the cache if the batches need its memory. Returns the bytes that it may have."""
+        free = self.budget - culled.reserve - max(self.room, *[plan.size for plan in culled.plans])
+        if self.cache is not None and self.cache.size > free:
+            self.cache.clear()
+        return free
+
+    def _moments_to_keep(
+        self, culled: _Culled, cache: Cache, free: int
+    ) -> Generator[Step, None, _Culled]:
+        """For the plans that the cache has room for. Returns the rest."""
+        count, sums, masks = cache.reserve(culled.plans, free, culled.masks)
+        if not count:
+            return culled
+        kept = culled._replace(cameras=culled.cameras[: len(masks)], masks=masks)
+        plans, first = culled.plans[:count], 0
+        pool = borrow_scratch(max(plan.workspace_bytes for plan in plans), self.device)
         for plan in plans:
-            # Python's own objects for a step count too, as there can be thousands.
-            if (size := cache.size + plan.sums_bytes + plan.count * view_bytes + 4096) > free:
-                break
-            cache.size, kept = size, kept + 1
-        return kept, allocate_scratch(sum(plan.sums_bytes for plan in plans[:kept]), self.device)
+            own, workspace = sums[first : first + plan.splats], pool[: plan.workspace_bytes]
+            step = Step(self.engine, self._batch(kept, plan), cache.layout, own, workspace)
+            cache.keep(self._filled(step), sums, first)
+            first += plan.splats
+            yield step
+        return_scratch(pool)
+        return culled._replace(plans=culled.plans[count:])
 
-    def _plan(
-        self, indices: list[int], totals: list[list[int]], layout: str, reserve: int
-    ) -> list[_Plan]:
-        available = max(0, self.budget - reserve)
-        plans: list[_Plan] = []
-        for place, (index, total) in enumerate(zip(indices, totals, strict=True)):
-            if plans and plans[-1].count < MAX_BATCH_VIEWS:
-                longer = self._extend(plans[-1], index, total, layout, TOO_LARGE)
-                if longer.size <= min(available, self.room):
-                    plans[-1] = longer
-                    continue
-            plan = self._extend(_Plan(place, [0]), index, total, layout, available)
-            if plan.size > available and self.budget_is_default:
-                # The default gives way to one view: the only other choice is to refuse it.
-                plan = self._extend(_Plan(place, [0]), index, total, layout, 2 * plan.size)
-            if plan.size >= TOO_LARGE or (plan.size > available and not self.budget_is_default):
-                raise self._refusal(index, total, plan.size + reserve)
-            plans.append(plan)
-        return plans
+    def _allocate_lists(self, plan: Plan, free: int) -> Tensor | None:
+        size = self.engine.lists_bytes(
+            plan.views, plan.splats, plan.entries, plan.width, plan.height
+        )
+        if size > free:
+            return None
+        return allocate("the tile lists", (size,), torch.int8, self.device, "lower max_memory")
 
-    def _extend(
-        self, plan: _Plan, index: int, total: list[int], layout: str, available: int
-    ) -> _Plan:
-        splats, entries = plan.first_slots[-1] + total[0], plan.entries + total[1]
-        width, height = (
-            max(plan.width, self.sizes[index][0]),
-            max(plan.height, self.sizes[index][1]),
-        )
-        stride = STRIDES.get(layout, 0)
-        sums_bytes = -(-4 * splats * stride // _ALIGNMENT) * _ALIGNMENT
-        summed = 0 if layout == "projected" else stride  # projected are read, not added to
-        workspace_bytes = self.engine.workspace_bytes(
-            plan.count + 1, splats, entries, width, height, summed, max(0, available - sums_bytes)
-        )
-        first_slots = [*plan.first_slots, splats]
-        return _Plan(plan.first, first_slots, entries, width, height, sums_bytes, workspace_bytes)
-
-    def _refusal(self, index: int, total: list[int], size: int) -> ValueError:
-        width, height = self.sizes[index]
-        view = f"camera {self.names[index]!r} sees {total[0]:,} Gaussians at {width} x {height}"
-        if size >= TOO_LARGE:
-            return ValueError(
-                f"{view}, in {total[1]:,} tile entries, which is more than one launch can hold: "
-                "lower the resolution"
-            )
-        return ValueError(
-            f"{view} and needs {describe(size)} of scratch memory, but max_memory is "
-            f"{describe(self.budget)}: raise max_memory"
-        )
+    def _moments_of_sorted(self, layout: str, reserve: int) -> Generator[Step, None, bool]:
+        """Uses up the last render's lists. Returns whether there were any, and room beside them."""
+        kept, self._sorted = self._sorted, None
+        if kept is None:
+            return False
+        available = self.budget - reserve - kept.reserve
+        plan = self._planner.sized(kept.plan, layout, available)
+        if plan.size > available:
+            return False
+        pool = borrow_scratch(plan.size, self.device)
+        yield self._filled(self._step(kept.batch, plan, layout, pool), kept.lists)
+        return_scratch(pool)
+        return True
 
 
 def _run(tensor: Tensor, first: int, end: int) -> Tensor:

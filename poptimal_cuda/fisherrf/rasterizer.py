@@ -8,19 +8,17 @@ Their backward pass does not give a gradient. With G the incoming gradient and t
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
 
-from ..engine.backend import Images, Pixels, RasterSettings
-from ..engine.backward import backward_pass
-from ..engine.inputs import PreparedScene, prepare_scene
-from ..engine.memory import allocate
+from ..engine.backend import Centers, Images, Pixels
+from ..engine.backward import derivatives
+from ..engine.memory import check_fits
 from ..engine.pipeline import Pipeline
-from ..scene.cameras import from_inria_matrices
-from ..scene.settings import RenderSettings
-from ..util.checks import as_floats, as_integer, as_number, fields_of
+from ..util.checks import as_floats, as_integer
+from .inputs import activated_scene, as_matrix, inria_rules, read_view
 
 _SPLATAM_FAR = 15.0  # its depth where a pixel never becomes half opaque
 
@@ -46,20 +44,14 @@ class _Variant(NamedTuple):
     near: float
     squared: bool
     depth_has_gradient: bool
-
-
-def inria_rules(background: Tensor, near: float = 0.2) -> RasterSettings:
-    """Any finite background goes here, as callers paint values other than RGB."""
-    red, green, blue = (
-        as_number("bg", x, -1e30, 1e30) for x in as_floats("bg", background, 3).tolist()
-    )
-    return RenderSettings.inria(near=near).raster()._replace(background=(red, green, blue))
+    has_counter: bool = False
+    depth_is_median: bool = False
 
 
 class GaussianRasterizer(torch.nn.Module):
     """FisherRF's. It returns color [3, H, W], depth [H, W], radii and pixel_gaussian_counter."""
 
-    _variant = _Variant(near=0.2, squared=True, depth_has_gradient=False)
+    _variant = _Variant(near=0.2, squared=True, depth_has_gradient=False, has_counter=True)
 
     def __init__(self, raster_settings: GaussianRasterizationSettings) -> None:
         super().__init__()
@@ -68,7 +60,7 @@ class GaussianRasterizer(torch.nn.Module):
     def markVisible(self, positions: Tensor) -> Tensor:
         """[N]: whether each point lies beyond the near plane."""
         points = as_floats("positions", positions, "N", 3).detach()
-        column = _matrix("viewmatrix", self.raster_settings.viewmatrix).to(points)[:, 2]
+        column = as_matrix("viewmatrix", self.raster_settings.viewmatrix).to(points)[:, 2]
         return (points * column[:3]).sum(1) + column[3] > self._variant.near
 
     def forward(
@@ -96,12 +88,7 @@ class GaussianRasterizer(torch.nn.Module):
             rotations,
             cov3D_precomp,
         )
-        return self._pick(*_rasterize(self.raster_settings, self._variant, *inputs))
-
-    def _pick(
-        self, color: Tensor, depth: Tensor, radii: Tensor, counter: Tensor, median: Tensor
-    ) -> tuple[Tensor, ...]:
-        return color, depth, radii, counter
+        return _rasterize(self.raster_settings, self._variant, *inputs)
 
 
 class DepthRasterizer(GaussianRasterizer):
@@ -111,11 +98,6 @@ class DepthRasterizer(GaussianRasterizer):
     """
 
     _variant = _Variant(near=0.2, squared=True, depth_has_gradient=True)
-
-    def _pick(
-        self, color: Tensor, depth: Tensor, radii: Tensor, counter: Tensor, median: Tensor
-    ) -> tuple[Tensor, ...]:
-        return color, depth, radii
 
 
 class SplaTAMRasterizer(GaussianRasterizer):
@@ -130,154 +112,91 @@ class SplaTAMRasterizer(GaussianRasterizer):
         super().__init__(raster_settings)
         self.backward_power = as_integer("backward_power", backward_power, 1, 2)
         self._variant = _Variant(
-            near=0.001, squared=self.backward_power == 2, depth_has_gradient=False
+            near=0.001,
+            squared=self.backward_power == 2,
+            depth_has_gradient=False,
+            depth_is_median=True,
         )
 
-    def _pick(
-        self, color: Tensor, depth: Tensor, radii: Tensor, counter: Tensor, median: Tensor
-    ) -> tuple[Tensor, ...]:
+    def forward(self, *arguments: Any, **named: Any) -> tuple[Tensor, ...]:
+        color, median, radii = super().forward(*arguments, **named)
         return color, radii, median.masked_fill(median < 0, _SPLATAM_FAR)[None]
 
 
-def _matrix(name: str, matrix: Tensor) -> Tensor:
-    return as_floats(name, matrix[0] if getattr(matrix, "shape", ()) == (1, 4, 4) else matrix, 4, 4)
-
-
-def activated_scene(
-    means3D: Tensor,
-    opacities: Tensor,
-    shs: Tensor | None,
-    colors_precomp: Tensor | None,
-    scales: Tensor | None,
-    rotations: Tensor | None,
-    cov3D_precomp: Tensor | None,
-    sh_degree: int,
-    scale_modifier: float,
-) -> PreparedScene:
-    count = len(means3D := as_floats("means3D", means3D, "N", 3))
-    tensors = {"means3D": means3D}
-    if cov3D_precomp is None:
-        modifier = as_number("scale_modifier", scale_modifier, 0, 1e9)
-        tensors["scales"] = as_floats("scales", scales, count, 3) * modifier
-        tensors["rotations"] = as_floats("rotations", rotations, count, 4)
-    else:
-        covariances = as_floats("cov3D_precomp", cov3D_precomp, count, 6)
-        tensors["cov3D_precomp[:, :3]"] = covariances[:, :3]
-        tensors["cov3D_precomp[:, 3:]"] = torch.nn.functional.pad(covariances[:, 3:], (0, 1))
-    column = [1] * (getattr(opacities, "ndim", 2) != 1)
-    tensors["opacities"] = as_floats("opacities", opacities, count, *column).flatten()
-    if shs is None:
-        tensors["colors_precomp"] = as_floats("colors_precomp", colors_precomp, count, 3)[:, None]
-    else:
-        active = (as_integer("sh_degree", sh_degree, 0, 3) + 1) ** 2
-        if as_floats("shs", shs, count, "K", 3).shape[1] < active:
-            raise ValueError(
-                f"shs must have {active} coefficients for sh_degree {sh_degree}, got {shs.shape[1]}"
-            )
-        tensors["shs"] = shs[:, :active]
-    for name, tensor in tensors.items():
-        if tensor.device != means3D.device:
-            raise ValueError(
-                f"{name} must be on {means3D.device} as means3D is, got {tensor.device}"
-            )
-    form = "activated" if cov3D_precomp is None else "covariance"
-    return prepare_scene(tensors, form, plain_color=shs is None)
-
-
 class _Rasterize(torch.autograd.Function):
+    # FisherRF's loop makes one call for each view, so on a GPU this Python sets its pace.
+
     @staticmethod
     def forward(ctx: Any, settings: Any, variant: _Variant, *inputs: Any) -> tuple[Tensor, ...]:
-        means3D, means2D, opacities, shs, colors_precomp, scales, rotations, cov3D_precomp = inputs
-        names = "image_width image_height tanfovx tanfovy viewmatrix projmatrix"
-        names += " bg sh_degree scale_modifier"
-        width, height, tan_x, tan_y, view, projection, bg, degree, modifier = fields_of(
-            "raster_settings", settings, names
-        )
+        means, means2D, opacities, shs, colors, scales, rotations, covariances = inputs
+        camera, background, degree, modifier = read_view(settings)
         scene = activated_scene(
-            means3D,
-            opacities,
-            shs,
-            colors_precomp,
-            scales,
-            rotations,
-            cov3D_precomp,
-            degree,
-            modifier,
+            means, opacities, shs, colors, scales, rotations, covariances, degree, modifier
         )
-        if means2D is not None and as_floats("means2D", means2D, len(means3D), "3").shape[1] < 2:
+        rules = inria_rules(background, variant.near, lists=variant.has_counter)
+        pipeline = Pipeline(scene, camera.packed(scene.origin), rules, None)
+        pipeline.expects_backward = True in ctx.needs_input_grad
+        count, device, (width, height) = pipeline.count, pipeline.device, camera.size
+        if means2D is not None and as_floats("means2D", means2D, count, "3").shape[1] < 2:
             raise ValueError(f"means2D must have shape [N, 3], got {list(means2D.shape)}")
-        view = _matrix("viewmatrix", view)
-        matrices = torch.stack([view, _matrix("projmatrix", projection).to(view)])[None]
-        tangents = np.array(
-            [[as_number("tanfovx", tan_x, 1e-9, 1e9), as_number("tanfovy", tan_y, 1e-9, 1e9)]]
-        )
-        camera = from_inria_matrices(matrices, tangents, np.array([[int(width), int(height)]]))
-        rules = inria_rules(bg, variant.near)
-        pipeline = Pipeline(
-            scene, camera.packed(scene.origin), rules._replace(inria_lists=True), None
-        )
 
-        def image(dtype: torch.dtype, *channels: int) -> Tensor:
-            shape = (*channels, int(height), int(width))
-            return allocate("the image", shape, dtype, pipeline.device, "lower the resolution")
-
-        color, depth, median = image(torch.float32, 3), image(torch.float32), image(torch.float32)
-        counter = image(torch.int32)
-        radii = counter.new_zeros(pipeline.count)
+        check_fits("the image", 20 * width * height, device, "lower the resolution")
+        color = torch.empty(3, height, width, dtype=torch.float32, device=device)
+        depth, radii = color.new_empty(height, width), color.new_zeros(count, dtype=torch.int32)
+        counters = [radii.new_empty(height, width)] if variant.has_counter else []
         pipeline.render(
             Images(
-                color.permute(1, 2, 0)[None],
-                depth[None],
-                None,
-                median[None],
-                counter[None],
-                radii[None],
+                color=color[None].permute(0, 2, 3, 1),
+                depth=None if variant.depth_is_median else depth[None],
+                median=depth[None] if variant.depth_is_median else None,
+                counter=counters[0][None] if counters else None,
+                radii=radii[None],
             )
         )
-
-        pipeline.raster = rules  # the backward pass need not list what no pixel blends
         ctx.pipeline, ctx.variant = pipeline, variant
-        ctx.shapes = [None if tensor is None else tensor.shape for tensor in inputs]
-        ctx.save_for_backward(means3D, opacities, shs, colors_precomp, rotations)
-        ctx.mark_non_differentiable(radii, counter, median)
+        ctx.save_for_backward(*inputs)
         ctx.set_materialize_grads(False)
-        return color, depth, radii, counter, median
+        if variant.depth_is_median:
+            ctx.mark_non_differentiable(depth)
+        return color, depth, radii, *counters
 
     @staticmethod
     @once_differentiable
     def backward(
         ctx: Any, color: Tensor | None, depth: Tensor | None, *_: None
     ) -> tuple[Tensor | None, ...]:
-        _ = ctx.saved_tensors  # raises if one has been changed in place since
+        # Reading them raises if one has been changed in place since.
+        _, means2D, opacities, shs, _, _, _, covariances = ctx.saved_tensors
         pipeline, variant = ctx.pipeline, ctx.variant
         upstream = Pixels(
-            color=None if color is None else color.permute(1, 2, 0)[None],
+            color=None if color is None else color[None].permute(0, 2, 3, 1),
             depth=depth[None] if depth is not None and variant.depth_has_gradient else None,
         )
-        (means, scales, rotations, opacities, sh), centers = backward_pass(
-            pipeline, upstream, squared=variant.squared, centers=ctx.needs_input_grad[3]
+        centers = None
+        if ctx.needs_input_grad[3]:  # in normalized device coordinates
+            (width, height), power = pipeline.sizes[0], 2 if variant.squared else 1
+            scale = (width / 2) ** power, (height / 2) ** power
+            centers = Centers(pipeline.table.new_zeros((1, *means2D.shape)), scale)
+        by_means, by_scales, by_rotations, by_opacities, by_sh = derivatives(
+            pipeline, upstream, variant.squared, centers
         )
-        if centers is not None:  # from pixels to normalised device coordinates
-            halves = centers.new_tensor(pipeline.sizes[0]) / 2
-            centers = centers[0] * (halves**2 if variant.squared else halves)
-        covariances = (
-            None if ctx.shapes[7] is None else torch.cat([scales, rotations[:, :3]], dim=1)
+        if opacities.ndim == 1:
+            by_opacities = by_opacities[:, 0]
+        if shs is not None and (unused := shs.shape[1] - by_sh.shape[1]):
+            by_sh = pad(by_sh, (0, 0, 0, unused))  # above the active degree
+        by_color = (by_sh, None) if shs is not None else (None, by_sh[:, 0])
+        by_shape: tuple[Tensor | None, ...] = (by_scales, by_rotations, None)
+        if covariances is not None:
+            by_shape = (None, None, torch.cat([by_scales, by_rotations[:, :3]], dim=1))
+        return (
+            None,
+            None,
+            by_means,
+            centers and centers.values[0],
+            by_opacities,
+            *by_color,
+            *by_shape,
         )
-        results = (means, centers, opacities[:, None], sh, sh[:, 0], scales, rotations, covariances)
-        return None, None, *map(_fit, results, ctx.shapes)
 
 
 _rasterize: Callable[..., tuple[Tensor, ...]] = _Rasterize.apply
-
-
-def _fit(values: Tensor | None, shape: torch.Size | None) -> Tensor | None:
-    """Pads with zeros: for SH above the active degree, and for the third column of means2D."""
-    if values is None or shape is None:
-        return None
-    if len(shape) == 1:
-        return values[:, 0]
-    if values.shape == shape:
-        return values
-    padded = values.new_zeros(shape)
-    padded[:, : values.shape[1]] = values
-    return padded

@@ -17,13 +17,13 @@ from ..engine.structures import Diagonal, make_structure
 from ..raster.accumulation import hessian
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
-from ..util.checks import as_number, check_choice, fields_of
+from ..util.checks import as_floats, as_number, check_choice, fields_of
 from ..util.progress import Progress
 from ..views.greedy import as_count, greedy
 from ..views.scorer import Scorer
 from ..views.scoring import score_views
 from ..views.selection import select_views
-from .rasterizer import activated_scene, inria_rules
+from .inputs import activated_scene, inria_rules
 
 _GROUP_FROM_NAME = {
     "xyz": "means",
@@ -171,7 +171,7 @@ class HRegSelector(torch.nn.Module):
             "gaussians", model, names
         )
         scene = activated_scene(means, opacities, sh, None, scales, unit_quats, None, degree, 1.0)
-        rules = inria_rules(background)
+        rules = inria_rules(tuple(as_floats("bg", background, 3).tolist()))
         structure = _SummedDiagonal(Parameters.parse(self.groups, int(degree)))
         history = Information.zeros(structure, len(means), means.device)
         past, pipeline = (

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from ..engine.backend import inria_lenses
 from ..util.checks import as_floats
 from .poses import check_matrices, invert_poses, matrix_error, rigid_tensors
 
@@ -36,13 +37,17 @@ def matrices_from_inria(
     """
     exact = as_floats("the camera matrices", matrices, "C", 2, 4, 4).detach().cpu().double().numpy()
     viewmats, full = exact.transpose(1, 0, 3, 2)
+    return torch.from_numpy(viewmats), torch.from_numpy(
+        Ks_from_inria(viewmats, full, tangents, sizes)
+    )
+
+
+def Ks_from_inria(
+    viewmats: NDArray[Any], projections: NDArray[Any], tangents: ArrayLike, sizes: ArrayLike
+) -> NDArray[Any]:
+    """The same Ks, from [C, 4, 4] matrices on the host that are no longer transposed."""
     check_matrices("viewmatrix", viewmats)
-    projections = full[:, :, :3] @ np.linalg.inv(viewmats[:, :3, :3])
-    zooms = projections[:, [0, 1, 3], [0, 1, 2]] * np.column_stack([tangents, np.ones(len(exact))])
-    if not (fits := np.abs(zooms - 1).max(1) < 1e-2).all():
-        rule = "be the view matrix times a projection with the stated field of view"
-        raise matrix_error("projmatrix", full, int(fits.argmin()), rule)
-    Ks = np.tile(np.eye(3), (len(exact), 1, 1))
-    Ks[:, [0, 1], [0, 1]] = sizes / 2 / tangents
-    Ks[:, :2, 2] = sizes / 2 * (1 + projections[:, :2, 2])
-    return torch.from_numpy(viewmats), torch.from_numpy(Ks)
+    Ks, fault = inria_lenses(viewmats, projections, tangents, sizes)
+    if fault:
+        raise matrix_error("projmatrix", projections, *fault)
+    return Ks

@@ -18,8 +18,6 @@ from .. import scenes, simt
 from ..compare import assert_blocks_close, assert_close, dense
 from ..raster.test_hessians import STRUCTURES
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_a_small_budget_changes_nothing(device, structure):
@@ -103,7 +101,7 @@ def test_a_hessian_that_cannot_fit_is_refused(monkeypatch):
 
 
 def test_more_entries_than_a_launch_holds_are_refused(device, request):
-    if request.node.get_closest_marker("cpu"):
+    if any(map(request.node.get_closest_marker, ["cpu", "fake"])):
         pytest.skip("the CPU works through them in rounds")
     gaussians = scenes.random_gaussians(0, 70_000, scales=(50, 60), logits=(1, 2)).to(device)
     with pytest.raises(ValueError, match="2,268,000,000 tile entries"):
@@ -186,7 +184,6 @@ def test_other_devices_are_refused(monkeypatch):
 
 
 @pytest.mark.gpu
-@needs_gpu
 def test_every_gpu_on_a_side_stream_agrees_with_the_cpu():
     """Large enough for blocks to race, and for CUB to take the paths that it takes in real use."""
     gaussians = scenes.random_gaussians(3, 60_000, 2, scales=(0.003, 0.05))
@@ -204,7 +201,6 @@ def test_every_gpu_on_a_side_stream_agrees_with_the_cpu():
 
 
 @pytest.mark.gpu
-@needs_gpu
 def test_gpu_memory_stays_within_the_budget():
     gaussians = scenes.random_gaussians(3, 50_000, scales=(0.003, 0.03)).to("cuda")
     cameras, budget = scenes.sphere(300, 200, 200), 64_000_000

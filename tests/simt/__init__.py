@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import filelock
 import torch
 
 HERE = Path(__file__).resolve().parent
@@ -24,17 +25,21 @@ def load():
     folder = HERE.parents[1] / "build" / name
     environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])
-    (folder / "CMakeCache.txt").unlink(missing_ok=True)  # it may name another environment's tools
     configure = ["-GNinja", "-S", HERE, "-B", folder, f"-DSANITIZE={SANITIZED}"]
     configure += [
         f"-DPython_EXECUTABLE={sys.executable}",
         f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
     ]
-    for arguments in (configure, ["--build", folder]):
-        done = subprocess.run(
-            ["cmake", *arguments], env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / "lock"):  # test processes may start together
+        (folder / "CMakeCache.txt").unlink(
+            missing_ok=True
+        )  # it may name another environment's tools
+        for arguments in (configure, ["--build", folder]):
+            done = subprocess.run(
+                ["cmake", *arguments], env=environment, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
 
     (path,) = folder.glob("_native*.so")
     spec = importlib.util.spec_from_file_location("simt._native", path)
@@ -62,6 +67,7 @@ class Engine:
             "cuda", 1, self.library.simt_device(), self.library.simt_stream(), ordered
         )
         self.workspace_bytes = self.native.workspace_bytes
+        self.lists_bytes = self.native.lists_bytes
 
     def __getattr__(self, operation):
         return functools.partial(self.call, getattr(self.native, operation))

@@ -100,6 +100,7 @@ POPTIMAL_INLINE F clamp_tangent(F tangent, float focal, float center, float size
 template <class F>
 POPTIMAL_INLINE Projection<F> project(const Gaussian<F>& g, const Camera& camera,
                                       const RasterSettings& settings) {
+  const F blur = settings.blur;
   Projection<F> p;
   POPTIMAL_UNROLL
   for (int i = 0; i < 3; ++i) p.ray[i] = (g.mean[i] - camera.eye[i]) - camera.eye_rest[i];
@@ -124,9 +125,9 @@ POPTIMAL_INLINE Projection<F> project(const Gaussian<F>& g, const Camera& camera
     across[j] = unit_x[j] * g.scale[j];
     down[j] = unit_y[j] * g.scale[j];
   }
-  p.variance[0] = dot3(across, across) + settings.blur;
-  p.variance[1] = dot3(down, down) + settings.blur;
-  const F yy = 1.f / square_root(p.variance[1]), blur_share = settings.blur * yy * yy;
+  p.variance[0] = dot3(across, across) + blur;
+  p.variance[1] = dot3(down, down) + blur;
+  const F yy = 1.f / square_root(p.variance[1]), blur_share = blur * yy * yy;
 
   // C00 C11 - C01^2 cancels for a needle. Expanded over pairs of axes it is a sum of squares, and
   // dividing by C11 first keeps it from overflowing.
@@ -139,7 +140,7 @@ POPTIMAL_INLINE Projection<F> project(const Gaussian<F>& g, const Camera& camera
     const F term = (area[i] * yy) * g.scale[j] * g.scale[k];
     sharp = sharp + term * term;
   }
-  const F row_variance = sharp + dot3(across, across) * blur_share + settings.blur;  // det(C) / C11
+  const F row_variance = sharp + dot3(across, across) * blur_share + blur;  // det(C) / C11
   const F xx = 1.f / square_root(row_variance);
   POPTIMAL_UNROLL
   for (int i = 0; i < 3; ++i) {
