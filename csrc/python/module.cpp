@@ -33,6 +33,23 @@ py::dict geometry_columns() {
                   "logit_opacities"_a = run_of(kOpacity, kGeometry));
 }
 
+// Where each field is among the floats of a Lens, in order. A Camera has those before "fisheye".
+py::dict lens_columns() {
+  const std::pair<const char*, size_t> starts[] = {{"rotation", offsetof(Camera, rotation)},
+                                                   {"eye", offsetof(Camera, eye)},
+                                                   {"eye_rest", offsetof(Camera, eye_rest)},
+                                                   {"focal", offsetof(Camera, fx)},
+                                                   {"center", offsetof(Camera, cx)},
+                                                   {"size", offsetof(Camera, width)},
+                                                   {"fisheye", sizeof(Camera)},
+                                                   {"", sizeof(aria::Lens)}};
+  py::dict columns;
+  for (const auto* field = starts; *field->first; ++field)
+    columns[field->first] =
+        run_of(field[0].second / sizeof(float), field[1].second / sizeof(float));
+  return columns;
+}
+
 }  // namespace
 }  // namespace poptimal
 
@@ -61,9 +78,8 @@ PYBIND11_MODULE(_native, module) {
   module.attr("LONGEST_RAY") = space::kLongestRay;
   module.attr("KEY_BITS") = space::kKeyBits;
   module.attr("BRICK_SHIFT") = space::kBrickShift;
-
   module.attr("GEOMETRY") = geometry_columns();
-
+  module.attr("LENS_COLUMNS") = lens_columns();
   module.attr("ROUNDING") = kRounding;
   module.def("limit", [](const std::string& form, int field) {
     require(field >= 0 && field < kFields, "no such field");

@@ -100,14 +100,7 @@ def render_depth(
     settings = replace(settings, antialiased=True, inria_rules=False)
     pipeline = pipeline_for(gaussians, small, settings, max_memory)
     median = torch.empty(len(cameras), height, width, dtype=torch.float32, device=gaussians.device)
-    pipeline.render(
-        Images(
-            median.new_empty(*median.shape, 3),
-            median=median,
-            counter=torch.empty_like(median, dtype=torch.int32),
-            radii=median.new_empty(len(cameras), len(gaussians), dtype=torch.int32),
-        )
-    )
+    pipeline.render(Images(median.new_empty(*median.shape, 3), median=median))
     return median.masked_fill_(median < 0, math.inf)
 
 
