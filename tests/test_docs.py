@@ -61,7 +61,7 @@ def test_commands_pick_what_they_are_shown_to(tmp_path, monkeypatch, capsys, dat
 
 
 def test_every_command_shown_has_valid_options():
-    lines = [line for lines in options._EXAMPLES.values() for line in lines]
+    lines = [line for command in options.COMMANDS.values() for line in command.EXAMPLES]
     for page in PAGES:
         lines += re.findall(r"^poptimal ([^#\n]*)", "".join(blocks(page, "sh")), re.MULTILINE)
     for line in lines:

@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _say
-            module = import_module(f".{arguments.module}", __name__)
+            module = import_module(f".{arguments.command}", __name__)
             status: int = getattr(module, arguments.command)(arguments)
         sys.stdout.flush()
         return status

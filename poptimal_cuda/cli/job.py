@@ -171,6 +171,23 @@ class Job:
         }
         print(json.dumps(result | options, indent=2))
 
+    def finish(self, key: str, listed: list[View], ranked: list[View], number: str) -> None:
+        """JSON has the views as `listed`, and the table and the files have them as `ranked`."""
+        for path in self.arguments.output:
+            self.save(path, ranked, number)
+        text = self.table("pick" if key == "picks" else "rank", ranked, number)
+        if written := output_files(self.arguments):
+            text += f"\n\nWrote {printable(' and '.join(map(str, written)))}"
+        elif self.is_generated:
+            text += "\n\nAdd --output picks.json for their poses, "
+            text += "or --report picks.html to see them."
+        self.print({key: self.records(listed, number)}, text)
+
+
+def output_files(arguments: Namespace) -> list[Path]:
+    report = getattr(arguments, "report", None)
+    return [*arguments.output, *([report] if report else [])]
+
 
 def with_size(cameras: Cameras, size: tuple[int, int]) -> Cameras:
     """Square cameras at another size, with the same field of view along its shorter side."""

@@ -31,7 +31,7 @@ def browser():
 
 
 @pytest.fixture
-def report(tmp_path, capsys):
+def report(tmp_path, capsys, deterministic):
     """The page's path, and the picks."""
     content = transforms(po.Cameras.sphere(20, 3, width=60, height=40))
     for index, frame in enumerate(content["frames"]):
