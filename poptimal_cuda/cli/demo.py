@@ -6,12 +6,12 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from ..bench.scenes import knot
 from ..raster.accumulation import hessian
 from ..raster.rendering import render
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
+from ..scene.synthetic import knot
 from ..util.colors import as_picture
 from ..util.files import check_outputs
 from ..views.scoring import score_views
@@ -87,7 +87,7 @@ def _overview(
     gaussians: Gaussians, seen: Cameras, candidates: Cameras, gains: Tensor, picks: Cameras
 ) -> Image.Image:
     """The scene from afar, with every camera round it."""
-    eye = torch.tensor([[5.0, -9.0, 5.0]])
+    eye = torch.tensor([[5.0, -9.0, 5.0]], device="cpu")
     viewer = Cameras.look_at(eye, (0, 0, -0.2), width=2 * _PANEL, height=2 * _PANEL, fov=35)
     (image,) = _images(gaussians, viewer)
     draw = ImageDraw.Draw(image)
@@ -102,7 +102,7 @@ def _overview(
         _dot(
             draw, at, 5, tuple(round(a + share * (b - a)) for a, b in zip(_LOW, _HIGH, strict=True))
         )
-    corners = 0.2 * torch.tensor([[-1, -1, 2], [1, -1, 2], [1, 1, 2], [-1, 1, 2]]).double()
+    corners = 0.2 * eye.new_tensor([[-1, -1, 2], [1, -1, 2], [1, 1, 2], [-1, 1, 2]]).double()
     for cameras, color in ((seen, _INK), (picks, _PICK)):
         for place, camera in enumerate(cameras, start=1):
             (apex,) = on_screen(camera.centers)
