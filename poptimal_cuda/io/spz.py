@@ -5,7 +5,6 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import zstandard
 
 from ..scene.gaussians import Gaussians
 from .limits import MAX_SETTINGS, check_expansion, check_gaussians
@@ -68,6 +67,8 @@ def read(path: Path, *, gzipped: bool) -> Gaussians:
 
 def _read_streams(data: bytes, sizes: list[int]) -> tuple[list[bytes], bytes]:
     """Each field's bytes and the extensions, from all that follows the first half of the header."""
+    import zstandard  # only version 4 needs it
+
     table = struct.unpack_from("<I", data)[0] - _HEADER.size
     start, streams = table + 16 * sum(map(bool, sizes)), []
     extensions = data[16:table]

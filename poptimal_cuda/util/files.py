@@ -23,7 +23,7 @@ def decoding() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if type(error) is ValueError or getattr(error, "filename", None):
+        if type(error) in (ValueError, ModuleNotFoundError) or getattr(error, "filename", None):
             raise
         detail = f"no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise ValueError(f"it is cut off or damaged ({detail[:200]})") from error

@@ -9,7 +9,6 @@ import zipfile
 
 import numpy as np
 import torch
-import zstandard
 from PIL import Image
 
 from ..reference import renderer
@@ -100,6 +99,8 @@ def spz(g, version, flags=0, flips=(1, -1, -1), extension=b""):
     header = struct.pack("<4sIIBBB", b"NGSP", version, len(g), g.sh_degree, 12, flags)
     if version < 4:
         return gzip.compress(header + b"\0" + b"".join(streams) + extension, mtime=0)
+    import zstandard
+
     pairs = [(zstandard.compress(stream), len(stream)) for stream in streams if stream]
     header += struct.pack("<BI12x", len(pairs), 32 + len(extension)) + extension
     header += b"".join(struct.pack("<QQ", len(packed), size) for packed, size in pairs)

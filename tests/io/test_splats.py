@@ -14,8 +14,8 @@ import torch
 from PIL import Image
 
 import poptimal_cuda as po
-from poptimal_cuda.bench.scenes import around
 from poptimal_cuda.io import checkpoints
+from poptimal_cuda.scene.synthetic import around
 
 from .. import scenes
 from ..compare import assert_close
