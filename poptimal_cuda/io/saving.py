@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from ..scene.cameras import Cameras
 from ..util.checks import check_type
 from ..util.files import replacing
 from ..util.rotations import quaternions_of
 
-Columns = Mapping[str, Sequence[float]]
+Columns = Mapping[str, Sequence[float] | Tensor]
 
 SUFFIXES = (".json", ".csv")
 
@@ -40,6 +41,7 @@ def save_cameras(
     for name, values in {**columns, "images": cameras.names if images is None else images}.items():
         if len(values) != len(cameras):
             raise ValueError(f"{name} must have {len(cameras)} entries, got {len(values)}")
+    columns = {k: v.tolist() if isinstance(v, Tensor) else v for k, v in columns.items()}
     extras = [
         {key: np.asarray(values[i]).item() for key, values in columns.items()}
         for i in range(len(cameras))

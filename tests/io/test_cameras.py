@@ -203,3 +203,10 @@ def test_every_real_file_loads(data):
         counts[key] == value
         for key, value in {"colmap": (23, [3031, 2006]), "tum": (32, [640, 480])}.items()
     )
+
+
+def test_columns_may_be_tensors_on_any_device(tmp_path, device):
+    gains = torch.arange(5.0, device=device).requires_grad_()
+    po.save_cameras(CAMERAS.to(device), tmp_path / "out.json", columns={"gain": gains})
+    frames = json.loads((tmp_path / "out.json").read_text())["frames"]
+    assert [frame["gain"] for frame in frames] == [0, 1, 2, 3, 4]
