@@ -59,7 +59,8 @@ class Criterion(ABC):
     def regularization_for(self, given: float | None) -> float:
         if given is None:
             return self.default_regularization
-        return as_number("regularization", given, 1e-15, 1e15)
+        # A criterion with no prior of its own would divide by the zeros of what is unseen.
+        return as_number("regularization", given, min(1e-15, self.default_regularization), 1e15)
 
     def bind(self, problem: Problem) -> None:
         """Takes the problem on, and renders nothing."""

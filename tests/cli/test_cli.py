@@ -130,7 +130,10 @@ def test_the_background_is_asked_for_only_when_it_is_unknown(run, tmp_path):
         ("select scene.ply cameras.json --count 0", "--count"),
         ("select scene.ply cameras.json --criterion best", "criterion must be"),
         ("select scene.ply cameras.json --criterion E --structure block", "largest variance"),
-        ("select scene.ply cameras.json --regularization 0", "regularization must be"),
+        (
+            "select scene.ply cameras.json --regularization 0 --criterion D",
+            "regularization must be",
+        ),
         ("select scene.ply cameras.json --background 255,255,255", "from 0 to 1"),
         ("select scene.ply cameras.json --max-memory 1kB", "raise max_memory"),
         ("select scene.ply cameras.json --device cuda:99", "torch sees"),
