@@ -47,10 +47,10 @@ def read(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, Tensor]]:
             metadata = file.metadata() or {}
             if metadata.get("format") != kind.format:
                 raise ValueError(f"it is a safetensors file, but not a saved {kind.name}")
-            if metadata.get("version") != str(kind.version):
+            if metadata.get("version") not in map(str, range(1, kind.version + 1)):
                 raise ValueError(
                     f"it has format version {metadata.get('version')}, and this release reads "
-                    f"version {kind.version}: upgrade poptimal-cuda"
+                    f"up to version {kind.version}: upgrade poptimal-cuda"
                 )
             names = file.keys()
             # Copied, as they may be mapped from a file that is later written over.

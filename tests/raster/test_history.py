@@ -116,7 +116,7 @@ def test_bad_files_are_refused_by_name(tmp_path, monkeypatch):
         future.setattr(hessian_file, "KIND", hessian_file.KIND._replace(version=99))
         seen.save(path)
     faults = {
-        "format version 99, and this release reads version 1": path.read_bytes(),
+        "format version 99, and this release reads up to version": path.read_bytes(),
         "cut off": whole[:-9],
         "is not a saved Hessian": b"ply\n" * 50,
         "but not a saved Hessian": safetensors.torch.save({"x": torch.ones(2)}),
