@@ -22,7 +22,7 @@ NAMED: tuple[type[Criterion], ...] = (
     EOptimality,
     FisherRFScore,
 )
-DEFAULT = IOptimality.name
+DEFAULT = Explore.name
 
 
 def make_criterion(criterion: str | float) -> Criterion:

@@ -20,9 +20,8 @@ def coarse_model(gaussians: Gaussians, eyes: Tensor, count: int = COUNT) -> Gaus
     """
     means, log_scales, quats, logits, sh = (t.detach() for t in gaussians.tensors())
     if len(means) <= count:
-        return gaussians.replace(
-            means=means, log_scales=log_scales, quats=quats, logit_opacities=logits, sh=sh[:, :1]
-        )
+        plain = sh.new_zeros(len(means), 1, 3)
+        return Gaussians(means, log_scales, quats, logits, plain, gaussians.settings)
     middle = eyes.mean(0)
     offsets = (means - middle.to(means)).float()
     spread = float((eyes - middle).square().sum(1).mean())
@@ -50,7 +49,7 @@ def coarse_model(gaussians: Gaussians, eyes: Tensor, count: int = COUNT) -> Gaus
         log_scales=grown.where(is_grown[:, None], log_scales),
         quats=quats[rows],
         logit_opacities=logits.masked_fill(is_grown, math.log(_OPACITY / (1 - _OPACITY))),
-        sh=sh[rows, :1],
+        sh=sh.new_zeros(len(rows), 1, 3),
     )
 
 

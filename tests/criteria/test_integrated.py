@@ -73,7 +73,9 @@ def test_picks_with_depth_and_pixel_weights(device, monkeypatch, is_cached, stru
     gaussians, making = case.gaussians.to(device), {"structure": structure}
     making |= {"settings": case.settings, "depth_weight": DEPTH_WEIGHT}
     seen = po.hessian(gaussians, cameras[0], pixel_weights=weights[0], **making)
-    best = po.select_views(gaussians, cameras[1:], seen, count=2, pixel_weights=weights[1:])
+    best = po.select_views(
+        gaussians, cameras[1:], seen, count=2, criterion="I", pixel_weights=weights[1:]
+    )
     history, views = blocks[0], blocks[1:]
     for rank, pick in enumerate(picks := best.indices.tolist()):
         gains = integrated_gains(history + views[picks[:rank]].sum(0), views, views, structure)
@@ -133,10 +135,10 @@ def test_with_targets_a_gain_does_not_depend_on_the_other_candidates():
             po.score_views(gaussians, cameras, **options | change)
 
 
-def test_it_is_the_default_for_picks_but_not_for_scores():
+def test_picks_explore_by_default_and_scores_are_d():
     gaussians, cameras = scenes.random_gaussians(0, 50), scenes.sphere(6)
     inputs = (gaussians, cameras, po.hessian(gaussians, cameras[:1]))
-    assert po.select_views(*inputs).gains[0] == po.score_views(*inputs, criterion="I").max()
+    assert po.select_views(*inputs).gains[0] == po.score_views(*inputs, criterion="explore").max()
     assert po.score_views(*inputs).equal(po.score_views(*inputs, criterion="D"))
 
 

@@ -150,7 +150,8 @@ def test_what_was_never_seen_is_the_more_uncertain(device):
 def test_progress_counts_up_to_the_total():
     gaussians, cameras, calls = scenes.random_gaussians(0, 5), scenes.sphere(40), []
     seen = po.hessian(gaussians, cameras[:0])
-    po.select_views(gaussians, cameras, seen, count=2, progress=lambda *call: calls.append(call))
+    options = {"count": 2, "criterion": "D", "progress": lambda *call: calls.append(call)}
+    po.select_views(gaussians, cameras, seen, **options)
     assert calls[:2] == [(32, 79), (40, 79)]
     assert calls == sorted(set(calls))
     assert calls[-1] == (79, 79)
@@ -159,7 +160,7 @@ def test_progress_counts_up_to_the_total():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"criterion": "G"}, ValueError, "criterion must be I, T, A, D, E, fisherrf or a number p"),
+        ({"criterion": "G"}, ValueError, "must be explore, I, T, A, D, E, fisherrf or a number p"),
         ({"criterion": math.nan}, ValueError, "criterion must be .* got nan"),
         ({"criterion": None}, TypeError, "criterion must be a number, got None"),
         ({"regularization": 0}, ValueError, "regularization must be from 1e-15 .* got 0"),
