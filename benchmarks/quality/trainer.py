@@ -98,7 +98,7 @@ def train(
     """A fresh model of the pool's `views`. The seed sets its start, whatever the views are."""
     random = torch.Generator().manual_seed(seed)
     model, photos = Model(capture, recipe, random), capture.pool[sorted(views)]
-    cameras, images = list(photos.cameras), photos.images.permute(0, 3, 1, 2).contiguous()
+    cameras, images = list(photos.cameras), photos.images.permute(0, 3, 1, 2)
     first_rate, growing = model.adam.param_groups[0]["lr"], 0.6 * recipe.steps
     first_count, steps = len(model.tensors[0]), steps or recipe.steps
     pulls = images.new_zeros(2, first_count)  # the screen gradients' sum, and their number
@@ -110,7 +110,8 @@ def train(
         model.adam.param_groups[0]["lr"] = first_rate * 0.02 ** (step / recipe.steps)
         centers = images.new_zeros(1, pulls.shape[1], 2, requires_grad=True)
         color = po.render(model.gaussians(), cameras[view], screen_points=centers).color
-        color, photo = color.permute(0, 3, 1, 2).contiguous(), images[view : view + 1]
+        # Left with the channels last, in which SSIM's convolutions are a third faster.
+        color, photo = color.permute(0, 3, 1, 2), images[view : view + 1]
         (0.8 * (color - photo).abs().mean() - 0.2 * ssim(color, photo, data_range=1)).backward()
         model.adam.step()
         model.adam.zero_grad()
