@@ -50,6 +50,17 @@ class Structure(ABC):
     def eigenvalues(self, values: Tensor) -> Tensor:
         """[n, D] in float64. As information is added, none of them falls."""
 
+    def solve(self, values: Tensor, added: Tensor, vector: Tensor) -> Tensor:
+        """(H + diag(added))^-1 vector. Those two and the result are [n, D]."""
+        blocks = self.blocks(values)
+        count, parts, side, _ = blocks.shape
+        padding = (0, parts * side - self.size)
+        added = torch.nn.functional.pad(added, padding, value=1).view(count, parts, side)
+        vector = torch.nn.functional.pad(vector.to(blocks), padding).view(count, parts, side, 1)
+        blocks.diagonal(dim1=2, dim2=3).add_(added)
+        result: Tensor = vector / blocks if side == 1 else torch.linalg.solve_ex(blocks, vector)[0]
+        return result.flatten(1)[:, : self.size]
+
     def allocate(
         self, what: str, count: int, width: int, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
