@@ -8,37 +8,12 @@ import torch
 from PIL import Image
 
 import poptimal_cuda as po
-from poptimal_cuda.cli import main
 from poptimal_cuda.engine import backend
 
 from .. import scenes
-from ..files import ply_bytes, ply_columns, transforms, write
+from ..files import transforms, write
 from ..io.test_outputs import inria
-
-GAUSSIANS, CAMERAS = scenes.random_gaussians(0, 60, 1), scenes.sphere(9)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder that holds scene.ply and cameras.json."""
-    monkeypatch.chdir(tmp_path)
-    write(tmp_path / "scene.ply", ply_bytes(ply_columns(GAUSSIANS)))
-    write(tmp_path / "cameras.json", transforms(CAMERAS))
-
-    def command(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return command
-
-
-def result(run, line):
-    status, out, err = run(f"{line} --json")
-    assert (status, err) == (0, "")
-    return json.loads(out)
+from .commands import CAMERAS, GAUSSIANS, result
 
 
 def test_select_gives_the_librarys_picks_by_their_index_in_the_file(run, device):
@@ -67,8 +42,8 @@ def test_select_gives_the_librarys_picks_by_their_index_in_the_file(run, device)
 
 def test_seen_views_may_be_another_file(run, tmp_path):
     write(tmp_path / "seen.json", transforms(CAMERAS[:3]))
-    by_file = result(run, "score scene.ply cameras.json --seen seen.json")["scores"]
-    by_index = result(run, "score scene.ply cameras.json --seen 0-2")["scores"]
+    by_file = result(run, "score scene.ply cameras.json --seen seen.json --criterion D")["scores"]
+    by_index = result(run, "score scene.ply cameras.json --seen 0-2 --criterion D")["scores"]
     assert [score["index"] for score in by_file] == list(range(9))
     assert [s["gain"] for s in by_file[3:]] == pytest.approx(
         [s["gain"] for s in by_index], rel=1e-4
@@ -153,7 +128,7 @@ def test_resolution_changes_the_work_and_not_what_is_written(run, tmp_path, reso
     line = f"select scene.ply --resolution {resolution} cameras.json --output sub/picks.json"
     (tmp_path / "sub").mkdir()
     picks = result(run, line)["picks"]
-    best = po.select_keyframes(GAUSSIANS, CAMERAS.scaled(0.5), count=4)
+    best = po.select_keyframes(GAUSSIANS, CAMERAS.scaled(0.5), count=4, criterion="explore")
     assert [pick["gain"] for pick in picks] == pytest.approx(best.gains.tolist(), rel=1e-4)
     written = json.loads((tmp_path / "sub/picks.json").read_text())
     assert (written["w"], written["h"]) == (26, 21)
@@ -187,8 +162,8 @@ def test_an_output_folder_needs_nothing_else(run, tmp_path):
 def test_keyframes_and_their_ranking(run):
     target = GAUSSIANS.in_box((0, -1, -1), (1, 1, 1))
     line, options = (
-        "keyframes scene.ply cameras.json --box 0,-1,-1,1,1,1 --depth-weight 2",
-        {"weights": target, "depth_weight": 2},
+        "keyframes scene.ply cameras.json --box 0,-1,-1,1,1,1 --depth-weight 2 --criterion I",
+        {"weights": target, "depth_weight": 2, "criterion": "I"},
     )
     picks = [pick["index"] for pick in result(run, f"{line} --count 3")["picks"]]
     assert picks == po.select_keyframes(GAUSSIANS, CAMERAS, count=3, **options).indices.tolist()
