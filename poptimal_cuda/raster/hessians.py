@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ..engine.information import Information
-from ..engine.memory import check_fits
+from ..engine.memory import budget_for, check_fits, step_bytes
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings, resolve_settings
 from ..util import storage
-from ..util.checks import as_tensor, check_rows, check_type
+from ..util.checks import as_floats, as_number, as_tensor, as_weights, check_rows, check_type
 from ..util.files import naming
 from . import hessian_file
 from .fingerprint import Fingerprint
@@ -24,6 +24,8 @@ from .fingerprint import Fingerprint
 @dataclasses.dataclass(eq=False, repr=False)
 class Hessian:
     """J^T J for each Gaussian, summed over views. `hessian` makes one, and `+` joins two.
+
+    Multiplying by a number, or by one for each Gaussian, makes its views count for more or less.
 
     Attributes:
         settings: The `RenderSettings` that it was made with.
@@ -78,6 +80,56 @@ class Hessian:
             "reindex a few at a time",
         )
         return self.information.structure.blocks(self.information.values)
+
+    def groups(self, values: Tensor | None = None) -> dict[str, Tensor]:
+        """The diagonal by parameter group, or likewise any `values` [N, D], such as a gradient.
+
+        Each has the shape of its tensor in `Gaussians`. sh_dc is [N, 1, 3], sh_rest [N, K - 1, 3].
+        """
+        parameters = self.information.structure.parameters
+        values = self.diagonal() if values is None else values
+        values = as_floats("values", values, len(self), parameters.size)
+        groups = {name: values[:, parameters.span(name)] for name in parameters.groups}
+        for name, part in groups.items():
+            if name == "logit_opacities":
+                groups[name] = part[:, 0]
+            elif name.startswith("sh_"):
+                groups[name] = part.reshape(len(self), part.shape[1] // 3, 3)
+        return groups
+
+    def solve(
+        self, vector: Tensor, *, damping: float = 0.0, regularization: float | Tensor = 1e-6
+    ) -> Tensor:
+        """(H + damping diag(H) + regularization)^-1 vector, for each Gaussian. Both are [N, D].
+
+        `regularization` is added to the diagonal: a number, or [N, D] above 0. Gaussians that share
+        a pixel each correct all of its error, so an undamped step overshoots: see `damped_step`.
+        """
+        structure, stored = self.information.structure, self.information.values
+        vector = as_floats("vector", vector, len(self), structure.size).detach().to(self.device)
+        damping = as_number("damping", damping, 0, 1e15)
+        if as_tensor("regularization", regularization).ndim:
+            ridge = as_weights("regularization", regularization, self.device, *vector.shape)
+            check_rows("regularization", ridge, ridge > 0, "be above 0")
+        else:
+            number = as_number("regularization", regularization, 1e-15, 1e15)
+            ridge = stored.new_full((), number).expand(vector.shape)
+        result = torch.empty_like(vector, memory_format=torch.contiguous_format)
+        room = step_bytes(budget_for(None, self.device), self.device)
+        for run in structure.chunks(len(self), room):
+            added = damping * structure.diagonal(stored[run]) + ridge[run]
+            result[run] = structure.solve(stored[run], added, vector[run])
+        return result
+
+    def __mul__(self, factor: float | Tensor) -> "Hessian":
+        scaled = self.information.copy()
+        if as_tensor("factor", factor).ndim:
+            scaled.values *= as_weights("factor", factor, self.device, len(self))[:, None]
+        else:
+            scaled.values *= as_number("factor", factor, 0, 1e15)
+        return dataclasses.replace(self, information=scaled)
+
+    __rmul__ = __mul__
 
     def to(self, device: torch.device | str) -> "Hessian":
         return self._with_values(self.information.values.to(device))

@@ -1,7 +1,7 @@
 """A trained scene."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,15 @@ import torch
 from torch import Tensor
 
 from ..engine.inputs import PreparedScene, prepare_scene
-from ..util.checks import as_floats, as_integer, as_tensor, check_rows, check_type, fields_of
+from ..util.checks import (
+    as_floats,
+    as_integer,
+    as_tensor,
+    check_choice,
+    check_rows,
+    check_type,
+    fields_of,
+)
 from .settings import Color, RenderSettings
 
 SH_DC = 0.28209479177387814  # the basis function of degree 0
@@ -22,7 +30,8 @@ class Gaussians:
     """N Gaussians, as the raw tensors that a trainer optimises. They are kept, not copied.
 
     Their device picks the back end. Any floating-point dtype and any strides will do. Values are
-    checked on each use, so a model may go on training.
+    checked on each use, so a model may go on training. An integer, a slice, a list of indices or a
+    mask picks Gaussians as it does rows of a tensor, and `+` joins two sets.
 
     Attributes:
         means: [N, 3].
@@ -158,6 +167,38 @@ class Gaussians:
     def __len__(self) -> int:
         return self.means.shape[0]
 
+    def __getitem__(self, index: int | slice | Sequence[int] | Tensor) -> "Gaussians":
+        rows: Any = index
+        if not isinstance(index, slice):
+            given = torch.as_tensor(index, device=self.device)
+            if given.ndim > 1:
+                raise IndexError(f"an index must be rows or a mask, got shape {list(given.shape)}")
+            # Turned into rows once, so that a GPU is waited for once and not for each tensor.
+            everyone = torch.arange(len(self), device=self.device)
+            rows = everyone[given if given.numel() else given.long()].reshape(-1)
+        return self.replace(**{name: getattr(self, name)[rows] for name in _FIELDS})
+
+    def __add__(self, other: "Gaussians") -> "Gaussians":
+        return Gaussians.join([self, other])
+
+    @classmethod
+    def join(cls, sets: Iterable["Gaussians"]) -> "Gaussians":
+        """One set from several, on the first one's device and at the highest SH degree."""
+        parts = list(sets)
+        for part in parts:
+            check_type("each term", part, Gaussians)
+        if not parts:
+            raise ValueError("sets must hold at least one Gaussians, got none")
+        stated = [part.settings for part in parts if part.settings is not None]
+        if differences := [text for other in stated for text in stated[0].differences(other)]:
+            raise ValueError(f"Gaussians must have the same settings to join, got {differences[0]}")
+        most, columns = max(part.sh.shape[1] for part in parts), []
+        for part in parts:
+            sh = torch.nn.functional.pad(part.sh, (0, 0, 0, most - part.sh.shape[1]))
+            columns.append(part.replace(sh=sh).to(parts[0].device).tensors())
+        joined = dict(zip(_FIELDS, map(torch.cat, zip(*columns, strict=True)), strict=True))
+        return cls(**joined, settings=stated[0] if stated else None)
+
     def __repr__(self) -> str:
         return f"Gaussians({len(self)}, SH degree {self.sh_degree}, on {self.device})"
 
@@ -171,6 +212,26 @@ class Gaussians:
 
     def to(self, device: torch.device | str) -> "Gaussians":
         return self.replace(**{name: getattr(self, name).to(device) for name in _FIELDS})
+
+    def detach(self) -> "Gaussians":
+        """The same memory, cut off from autograd."""
+        return self.replace(**{name: getattr(self, name).detach() for name in _FIELDS})
+
+    def clone(self) -> "Gaussians":
+        """A copy that a trainer's later steps, in place, leave alone."""
+        return self.replace(**{name: getattr(self, name).clone() for name in _FIELDS})
+
+    def stepped(self, step: Mapping[str, Tensor]) -> "Gaussians":
+        """A copy with a step added to some groups of parameters, as `Hessian.groups` names them."""
+        check_type("step", step, Mapping)
+        groups = {name: getattr(self, name) for name in _FIELDS[:-1]}
+        groups |= {"sh_dc": self.sh[:, :1], "sh_rest": self.sh[:, 1:]}
+        for name, change in step.items():
+            check_choice("each key of step", name, list(groups))
+            old = groups[name]
+            groups[name] = old + as_floats(f"step[{name!r}]", change, *old.shape).to(old)
+        sh = torch.cat([groups.pop("sh_dc"), groups.pop("sh_rest")], dim=1)
+        return self.replace(**groups, sh=sh)
 
     def replace(self, **changes: Any) -> "Gaussians":
         """A copy in which the named attributes are changed, and all others are shared."""
