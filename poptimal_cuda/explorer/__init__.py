@@ -1,0 +1,1 @@
+"""A robot that maps a building by itself."""
