@@ -1,4 +1,4 @@
-"""A small sample of a model, by which a stored Hessian knows the model that it belongs to."""
+"""A small sample of a model, by which a Hessian knows the model that it belongs to."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,13 @@ from torch import Tensor
 
 from ..scene.gaussians import Gaussians
 
-_COUNT = 64
+_COUNT = 256
 _DRIFT = 0.05  # of the scene's radius; training moves means less, and reordering moves them more
+# A model in training is given more room. A row has jumped if it lies further from its old place
+# than this share of the radius, than its own reach, and than eight times the median row does.
+_JUMP = 0.25
+_MOST_JUMPED = 0.04  # of the rows: a few floaters do wander that far
+_FEWEST = 8  # rows from which a radius means something
 
 
 class Fingerprint(NamedTuple):
@@ -44,6 +49,31 @@ class Fingerprint(NamedTuple):
                 f"its Gaussians lay {distance:.3g} from these, and training explains {allowed:.3g}"
             )
 
+    def check_rows(self, gaussians: Gaussians) -> None:
+        """Raises if a model's rows were reordered or replaced. It may have gone on training."""
+        places = self.places
+        rows = slice(None, None, places.step) if isinstance(places, range) else places
+        means = gaussians.means.detach()
+        now = means[rows if isinstance(rows, slice) else rows.to(means.device)]
+        then = self.values[:, :3].to(now)
+        if torch.equal(now, then):
+            return
+        distances = (now.cpu().double() - (old := then.cpu().double())).norm(dim=1)
+        radius = (old - old.median(0).values).norm(dim=1).median()
+        reaches = 3 * self.values[:, 3:].cpu().double().amax(1).exp()
+        typical = distances.median()
+        jumped = distances > reaches.clamp(min=max(_JUMP * radius, 8 * typical).item())
+        has_trained = ((distances > 0) & ~jumped).any()
+        is_scattered = len(now) >= _FEWEST and (
+            typical > 3 * _JUMP * radius
+            or jumped.sum() > max(1, _MOST_JUMPED * len(now) * has_trained)
+        )
+        if is_scattered or _count_among(old[distances > 0].to(now), means) > 1:
+            raise ValueError(
+                "the model's rows are no longer those that seen was made for: after pruning, "
+                "cloning or reordering Gaussians, call reindex with the old row of each"
+            )
+
     def follow(self, parents: Tensor, count: int) -> "Fingerprint":
         """For the model whose row i comes from row parents[i] of `count`, or from none if -1."""
         children = torch.full((count + 1,), -1, dtype=torch.int64, device=parents.device)
@@ -51,3 +81,16 @@ class Fingerprint(NamedTuple):
         children.scatter_reduce_(0, parents + 1, places, "amin", include_self=False)
         rows = children[self.rows.to(parents.device) + 1]
         return Fingerprint(rows[rows >= 0], self.values.to(parents.device)[rows >= 0])
+
+
+def _count_among(points: Tensor, means: Tensor) -> int:
+    """How many of a few points are exactly some row's mean, as training would never leave them.
+
+    This finds rows that have shifted by a few places in a model that is sorted in space.
+    """
+    if not len(points):
+        return 0
+    points = points[points[:, 0].argsort()]
+    xs = points[:, 0].contiguous()
+    places = torch.searchsorted(xs, means[:, 0].contiguous()).clamp(max=len(xs) - 1)
+    return len(places[(points[places] == means).all(1)].unique())

@@ -14,7 +14,7 @@ from ..util.storage import Kind
 from .fingerprint import Fingerprint
 
 # In version 1 only a History's file has cameras, whose names are with its views.
-KIND = Kind("poptimal-hessian", 1, "Hessian")
+KIND = Kind("poptimal-hessian", 2, "Hessian")
 
 
 def pack(
@@ -55,7 +55,7 @@ def unpack(
     cameras = None
     if "viewmats" in tensors:
         width, height = compact_sizes(tensors["sizes"].numpy())
-        names = about.get("views", about)["names"]
+        names = (about if "names" in about else about["views"])["names"]
         cameras = Cameras(tensors["viewmats"], tensors["Ks"], width, height, names)
     return (
         Information(tensors["values"], structure),

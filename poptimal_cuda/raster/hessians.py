@@ -37,6 +37,9 @@ class Hessian:
     fingerprint: Fingerprint
     cameras: Cameras | None
     file: str | None = None  # that it was loaded from; then its fingerprint is checked on use
+    # That of the oldest term of a sum, until a use shows that all terms belong to one model.
+    # Comparing them in `+` would wait for the GPU.
+    earlier: Fingerprint | None = None
 
     @property
     def structure(self) -> str:
@@ -150,6 +153,7 @@ class Hessian:
             raise ValueError(f"Hessians must be alike to be added, got {'; '.join(differences)}")
         total = dataclasses.replace(self, information=self.information.copy())
         total.fingerprint, total.file = other.fingerprint, self.file or other.file
+        total.earlier = self.fingerprint if self.earlier is None else self.earlier
         if total.file:
             self.fingerprint.check(other.fingerprint, total.file)
         total.cameras = (
@@ -185,7 +189,11 @@ class Hessian:
         if len(self):
             torch.index_select(self.information.values, 0, rows.clamp(min=0), out=values)
             values[rows < 0] = 0
-        return self._with_values(values, fingerprint=self.fingerprint.follow(rows, len(self)))
+        return self._with_values(
+            values,
+            fingerprint=self.fingerprint.follow(rows, len(self)),
+            earlier=None if self.earlier is None else self.earlier.follow(rows, len(self)),
+        )
 
     def _with_values(self, values: Tensor, **changes: Any) -> "Hessian":
         information = Information(values, self.information.structure)
@@ -216,6 +224,8 @@ class Hessian:
                 f"{self.file or 'seen'} is a Hessian of {len(self)} Gaussians of SH degree "
                 f"{self.sh_degree}, but gaussians has {len(gaussians)} of SH degree "
                 f"{gaussians.sh_degree}"
+                + ": after pruning or cloning, call reindex"
+                * (len(self) != len(gaussians))
             )
         if settings is not None and (
             differences := resolve_settings(settings, None).differences(self.settings)
@@ -225,3 +235,8 @@ class Hessian:
             )
         if self.file:
             self.fingerprint.check(Fingerprint.of(gaussians, self.fingerprint.rows), self.file)
+        else:
+            self.fingerprint.check_rows(gaussians)
+        if self.earlier is not None:
+            self.earlier.check_rows(gaussians)
+            self.earlier = None

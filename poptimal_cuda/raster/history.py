@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -16,6 +16,7 @@ from ..util import storage
 from ..util.checks import as_tensor, check_type
 from ..util.files import naming
 from .accumulation import hessian
+from .fingerprint import Fingerprint
 from .hessian_file import KIND
 from .hessians import Hessian
 from .pipelines import as_pixel_weights
@@ -27,6 +28,10 @@ _MAX_PARTS = 16
 class _Part:
     ids: list[int]
     total: Hessian | None  # None once a view has been removed, until the rest are summed again
+
+    def total_for(self, gaussians: Gaussians) -> Hessian | None:
+        is_usable = self.total is not None and self.total.sh_degree == gaussians.sh_degree
+        return self.total if is_usable else None
 
 
 class History:
@@ -41,6 +46,7 @@ class History:
 
     Attributes:
         gaussians: The model. It may go on training in place; after pruning, call `reindex`.
+            If its SH degree rises, all views are summed again.
 
     >>> history = History(gaussians)
     >>> first, second = history.add(cameras[:2])
@@ -90,11 +96,12 @@ class History:
 
     @property
     def hessian(self) -> Hessian:
-        """The sum over the views held. Later changes to the history leave it alone."""
-        if self._total is None:
+        """The sum over the views held, with `cameras` as its own. Later changes leave it alone."""
+        if self._total is None or self._total.sh_degree != self.gaussians.sh_degree:
             self._parts = self._settled(self._parts)
             totals = [part.total for part in self._parts if part.total is not None]
-            self._total = sum(totals[1:], totals[0]) if totals else self._sum([])
+            total = sum(totals[1:], totals[0]) if totals else self._sum([])
+            self._total = replace(total, cameras=self.cameras, earlier=None)
         return self._total
 
     def add(self, cameras: Cameras, *, pixel_weights: Tensor | None = None) -> list[int]:
@@ -129,22 +136,19 @@ class History:
     def reindex(self, gaussians: Gaussians, parents: Tensor | Sequence[int]) -> None:
         """Moves to the model after pruning or densification. See `Hessian.reindex`."""
         check_type("gaussians", gaussians, Gaussians)
-        self.hessian.reindex(parents).check_use(gaussians, None)
-        parts = [
-            _Part(p.ids, None if p.total is None else p.total.reindex(parents)) for p in self._parts
-        ]
+        parts, fingerprint = [], Fingerprint.of(gaussians)
+        for part in self._parts:
+            if (total := part.total_for(gaussians)) is not None:
+                total = total.reindex(parents)
+                total.check_use(gaussians, None)
+                total.fingerprint = fingerprint  # pruning would wear the old sample away
+            parts.append(_Part(part.ids, total))
         self.gaussians, self._parts, self._total = gaussians, parts, None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the Hessian, as `Hessian.save` does, and the views beside it."""
         about, tensors = self.hessian.pack()
-        cameras = self.cameras
-        about["views"] = {"ids": self.ids, "names": cameras.names, "next_id": self._next_id}
-        tensors |= {
-            "viewmats": cameras.viewmats,
-            "Ks": cameras.Ks,
-            "sizes": torch.from_numpy(cameras.sizes),
-        }
+        about["views"] = {"ids": self.ids, "next_id": self._next_id}
         tensors |= {
             f"pixel_weights.{i}": mask for i, (_, mask) in self._views.items() if mask is not None
         }
@@ -171,9 +175,8 @@ class History:
             depth_weight=total.depth_weight,
             max_memory=max_memory,
         )
-        views, (width, height) = about["views"], tensors["sizes"].unbind(1)
-        cameras = Cameras(tensors["viewmats"], tensors["Ks"], width, height, views["names"])
-        for i, camera in zip(views["ids"], cameras, strict=True):
+        views = about["views"]
+        for i, camera in zip(views["ids"], total.cameras or (), strict=True):
             history._views[i] = (camera, tensors.get(f"pixel_weights.{i}"))
         history._parts, history._total = [_Part(views["ids"], total)], total
         history._next_id = views["next_id"]
@@ -203,17 +206,19 @@ class History:
         """The same views, in no more parts than there is room for, each with its sum."""
         views = self._views if views is None else views
         structure = self._kind.information.structure
+        if self._kind.sh_degree != self.gaussians.sh_degree:
+            structure = self._sum([]).information.structure
         size = len(self.gaussians) * structure.width * torch.finfo(structure.dtype).bits // 8
         most = min(_MAX_PARTS, 1 + self._budget // max(size, 1))
         length = max(1, -(-len(views) // most))
         settled: list[tuple[list[int], Hessian]] = []
         for part in parts:
             pieces = [part.ids[i : i + length] for i in range(0, len(part.ids), length)]
-            for ids in pieces if part.total is None else [part.ids]:
-                if part.total is not None:
-                    part.total.check_use(self.gaussians, None)
+            if (total := part.total_for(self.gaussians)) is not None:
+                total.check_use(self.gaussians, None)
+            for ids in pieces if total is None else [part.ids]:
                 settled.append(
-                    (ids, self._sum([views[i] for i in ids]) if part.total is None else part.total)
+                    (ids, self._sum([views[i] for i in ids]) if total is None else total)
                 )
                 if len(settled) > most:
                     i = min(range(most), key=lambda i: len(settled[i][0]) + len(settled[i + 1][0]))

@@ -9,6 +9,7 @@ import torch
 
 import poptimal_cuda as po
 from poptimal_cuda.raster import hessian_file
+from poptimal_cuda.util import storage
 
 from .. import scenes
 from ..compare import assert_blocks_close, assert_close, dense
@@ -133,11 +134,99 @@ def test_version_1_files_keep_opening(request):
         request.path.parent / "history_v1.safetensors", scenes.subset(GAUSSIANS, [0, 1, 2])
     )
     stored = dense(history.hessian)
+    assert_same_cameras(history.hessian.cameras, CAMERAS[:2])
     history.remove(history.add(CAMERAS[0]))
     history.remove(0)
     history.add(CAMERAS[0])
     assert history.ids == [1, 3]
     assert_blocks_close(dense(history.hessian), stored, 1e-4)
+
+
+def test_a_version_1_hessian_opens_without_cameras(request, tmp_path):
+    model = scenes.subset(GAUSSIANS, [0, 1, 2])
+    first = hessian_file.KIND._replace(version=1)
+    about, tensors = storage.read(request.path.parent / "history_v1.safetensors", first)
+    del about["views"], tensors["viewmats"], tensors["Ks"], tensors["sizes"]
+    storage.write(tmp_path / "old", about, tensors, first)
+    old = po.Hessian.load(tmp_path / "old")
+    assert_blocks_close(dense(old), dense(po.hessian(model, CAMERAS[:2])), 1e-4)
+    assert old.cameras is None
+    assert (old + po.hessian(model, CAMERAS[2])).cameras is None
+    old.save(tmp_path / "h")
+    assert torch.equal(po.Hessian.load(tmp_path / "h").diagonal(), old.diagonal())
+
+
+def assert_same_cameras(cameras, expected):
+    assert (cameras.names, cameras.sizes.tolist()) == (expected.names, expected.sizes.tolist())
+    assert torch.equal(cameras.viewmats.cpu(), expected.viewmats.double())
+    assert torch.equal(cameras.Ks.cpu(), expected.Ks.double())
+
+
+def test_a_hessian_remembers_its_cameras(device, tmp_path):
+    gaussians, first, second = GAUSSIANS.to(device), CAMERAS[[4, 1]], CAMERAS[7].scaled(0.5)
+    total = po.hessian(gaussians, first.to(device)) + po.hessian(gaussians, second)
+    total.reindex([5, 3]).save(tmp_path / "h")
+    for seen in (total, total.reindex([5, 3]), po.Hessian.load(tmp_path / "h")):
+        assert_same_cameras(seen.cameras, first + second)
+    po.hessian(gaussians, CAMERAS[:0]).save(tmp_path / "h")
+    assert len(po.Hessian.load(tmp_path / "h").cameras) == 0
+
+
+def test_a_historys_hessian_has_its_cameras_in_the_order_of_the_ids(tmp_path):
+    history = po.History(GAUSSIANS, max_memory=600_000)
+    for i in range(40):
+        history.add(CAMERAS[i % 9], pixel_weights=torch.ones(21, 26) if i % 3 == 0 else None)
+    history.remove([4, 20])
+    history.save(tmp_path / "h")
+    again = po.History.load(tmp_path / "h", GAUSSIANS)
+    again.remove(1)
+    for one in (history, again):
+        assert_same_cameras(one.hessian.cameras, CAMERAS[[i % 9 for i in one.ids]])
+    assert_same_cameras(po.Hessian.load(tmp_path / "h").cameras, history.cameras)
+
+
+def _sorted_in_space(count):
+    gaussians = scenes.random_gaussians(2, count, 0, scales=(0.01, 0.03))
+    return gaussians[gaussians.means[:, 0].argsort()]
+
+
+REORDERINGS = {
+    "shuffled": lambda n: torch.randperm(n, generator=torch.Generator().manual_seed(0)),
+    "pruned and cloned": lambda n: torch.cat(
+        [torch.arange(n)[torch.arange(n) % 50 > 0], torch.arange(n // 50)]
+    ),
+    "the last few cloned": lambda n: torch.cat([torch.arange(n - n // 50), torch.arange(n // 50)]),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "drift"),
+    [*((name, 0) for name in REORDERINGS), ("shuffled", 0.003), ("pruned and cloned", 0.003)],
+)
+def test_a_model_whose_rows_have_changed_is_refused(device, name, drift):
+    old, parents = _sorted_in_space(1000).to(device), REORDERINGS[name](1000)
+    history = po.History(live := old.clone())
+    history.add(CAMERAS[:2])
+    seen = history.hessian
+    for mine, theirs in zip(live.tensors(), old[parents].tensors(), strict=True):
+        mine.copy_(theirs + drift)
+    for use in (
+        lambda: history.add(CAMERAS[2]),
+        lambda: po.score_views(live, CAMERAS[3], seen),
+        lambda: po.score_views(live, CAMERAS[3], seen + po.hessian(live, CAMERAS[2])),
+    ):
+        with pytest.raises(ValueError, match="call reindex"):
+            use()
+    history.reindex(live, parents)
+    assert history.add(CAMERAS[2]) == [2]
+
+
+def test_a_model_that_has_trained_far_is_not_refused():
+    gaussians, generator = _sorted_in_space(1000), torch.Generator().manual_seed(0)
+    seen = po.hessian(gaussians, CAMERAS[:2])
+    gaussians.means += 0.05 * torch.randn(1000, 3, generator=generator)
+    gaussians.means[::70] += 1  # floaters
+    assert po.score_views(gaussians, CAMERAS[3], seen).item() > 0
 
 
 KILLED_WHILE_SAVING = """
@@ -158,3 +247,4 @@ def test_a_process_killed_while_saving_leaves_the_old_file(tmp_path):
         subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "h"]).returncode < 0
     )
     assert torch.equal(po.Hessian.load(tmp_path / "h").diagonal(), seen.diagonal())
+    assert [file.name for file in tmp_path.iterdir()] == ["h"]
