@@ -4,8 +4,9 @@ import errno
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 
 @contextmanager
@@ -23,6 +24,8 @@ def decoding() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, MemoryError) or "can't allocate memory" in str(error):  # as torch says
+            raise ValueError("there is not enough free memory to load it") from error
         if type(error) in (ValueError, ModuleNotFoundError) or getattr(error, "filename", None):
             raise
         detail = f"no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
@@ -46,20 +49,41 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> Non
 def _check_folder(path: Path) -> None:
     if not path.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path.parent))
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise PermissionError(errno.EACCES, "this folder cannot be written to", str(path.parent))
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write, which takes the place of `path` only once it is whole and on disk."""
+    """Gives a file to write into, which takes the place of `path` once it is whole and on disk.
+
+    Until then it has no name, where the system allows that, so a killed process leaves nothing.
+    """
     _check_folder(path := path.resolve())
-    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    partial = path.with_name(f"{path.name[:60]}.{uuid.uuid4().hex[:8]}.part")
     try:
-        temporary.touch()
-        mode = (path if path.exists() else temporary).stat().st_mode
-        yield temporary
-        with temporary.open("rb") as file:
+        nameless = _open_nameless(path.parent)
+        with nameless or partial.open("xb") as file:
+            handle = Path(f"/proc/self/fd/{file.fileno()}") if nameless else partial
+            yield handle
             os.fsync(file.fileno())
-        temporary.chmod(mode)  # a writer may have made the file anew, for its owner alone
-        temporary.replace(path)
+            if path.exists():
+                os.fchmod(file.fileno(), path.stat().st_mode)
+            if nameless:
+                # Only when given a descriptor does Python call linkat, which follows /proc's link.
+                os.link(handle, partial, src_dir_fd=file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    with suppress(OSError, AttributeError):  # network file systems and macOS have none
+        os.stat("/proc/self/fd")
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None

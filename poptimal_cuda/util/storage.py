@@ -7,10 +7,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors
-import safetensors.torch
+import torch
 from torch import Tensor
 
 from .files import replacing
+
+_DTYPES = {
+    torch.bool: "BOOL",
+    torch.uint8: "U8",
+    torch.int8: "I8",
+    torch.int16: "I16",
+    torch.int32: "I32",
+    torch.int64: "I64",
+    torch.float16: "F16",
+    torch.float32: "F32",
+    torch.float64: "F64",
+}
 
 
 class Kind(NamedTuple):
@@ -33,11 +45,21 @@ def write(
         "about": text,
         "crc32": _checksum(text, tensors),
     }
-    with replacing(Path(path)) as temporary:
-        try:
-            safetensors.torch.save_file(tensors, temporary, metadata)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"{path} could not be written: {error}") from error
+    # The library's own writer leaves a hidden file if it is killed, or else holds a second copy.
+    header: dict[str, Any] = {"__metadata__": metadata}
+    ordered, start = sorted(tensors.items(), key=lambda item: -item[1].element_size()), 0
+    for name, tensor in ordered:
+        offsets = [start, start := start + tensor.numel() * tensor.element_size()]
+        header[name] = {
+            "dtype": _DTYPES[tensor.dtype],
+            "shape": tensor.shape,
+            "data_offsets": offsets,
+        }
+    index = json.dumps(header).encode()
+    index += b" " * (-len(index) % 8)
+    with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+        file.write(len(index).to_bytes(8, "little") + index)
+        file.writelines(tensor.flatten().numpy().data for _, tensor in ordered)
 
 
 def read(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, Tensor]]:
