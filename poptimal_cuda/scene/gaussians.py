@@ -1,28 +1,32 @@
 """A trained scene."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..engine.inputs import PreparedScene, prepare_scene
 from ..util.checks import (
     as_floats,
-    as_integer,
     as_tensor,
     check_choice,
     check_rows,
     check_type,
     fields_of,
 )
-from .settings import Color, RenderSettings
+from . import adapters
+from .adapters import SH_DC as SH_DC
+from .following import Follower, Reading
+from .settings import DEFAULT_NEAR, Color, RenderSettings
 
-SH_DC = 0.28209479177387814  # the basis function of degree 0
 _BLACK = (0.0, 0.0, 0.0)
 _FIELDS = ("means", "log_scales", "quats", "logit_opacities", "sh")
+_FEWEST = 16  # Gaussians that have a width to speak of
 
 
 @dataclass(eq=False, repr=False)
@@ -32,6 +36,10 @@ class Gaussians:
     Their device picks the back end. Any floating-point dtype and any strides will do. Values are
     checked on each use, so a model may go on training. An integer, a slice, a list of indices or a
     mask picks Gaussians as it does rows of a tensor, and `+` joins two sets.
+
+    Those from `from_inria`, `from_gsplat` and the like follow the trainer: each use reads its
+    tensors as they are then, through densification too. An attribute that you set, or a joined or
+    converted tensor that you write to, stops following. `clone` gives a copy that stands still.
 
     Attributes:
         means: [N, 3].
@@ -49,6 +57,12 @@ class Gaussians:
     sh: Tensor
     settings: RenderSettings | None = None
 
+    if TYPE_CHECKING:  # they are not fields
+        _follower: Follower | None = field(default=None, init=False)
+        _width: tuple[int, float] | None = field(default=None, init=False)
+    else:
+        _follower = _width = None
+
     def __post_init__(self) -> None:
         self.means = as_floats("means", self.means, "N", 3)
         count, device = self.means.shape[0], self.means.device
@@ -65,6 +79,31 @@ class Gaussians:
                 raise ValueError(f"{name} must be on {device} as means is, got {other}")
         if self.settings is not None:
             check_type("settings", self.settings, RenderSettings)
+
+    @classmethod
+    def _following(
+        cls, read: Callable[[], Reading], settings: RenderSettings | None
+    ) -> "Gaussians":
+        follower = Follower(read)
+        checked = cls(**{name: follower.get(name) for name in _FIELDS}, settings=settings)
+        return checked._with_follower(follower, {})
+
+    def _with_follower(self, follower: Follower, own: dict[str, Any]) -> "Gaussians":
+        """Its tensors are those of `own`, and else come from `__getattr__`."""
+        twin = object.__new__(type(self))
+        vars(twin).update({"settings": self.settings, "_follower": follower} | own)
+        return twin
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Tensor:
+            if name not in _FIELDS or self._follower is None:
+                raise AttributeError(f"'Gaussians' object has no attribute {name!r}")
+            return self._follower.get(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy holds the tensors, and not the trainer."""
+        return {name: getattr(self, name) for name in (*_FIELDS, "settings")}
 
     @classmethod
     def from_activated(
@@ -85,30 +124,26 @@ class Gaussians:
             opacities: [N] or [N, 1], from 0 to 1.
             colors: Plain RGB as [N, 3], or SH coefficients as [N, K, 3].
         """
-        count = len(as_floats("means", means, "N", 3))
+        means = as_floats("means", means, "N", 3)
+        count, quats = len(means), as_tensor("quats", quats)
         scales, opacities = as_tensor("scales", scales), as_tensor("opacities", opacities)
-        if scales.shape in ((count,), (count, 1)):
-            scales = scales.reshape(count, 1).expand(count, 3)
-        if opacities.shape == (count, 1):
-            opacities = opacities[:, 0]
-        scales = as_floats("scales", scales, count, 3)
-        opacities = as_floats("opacities", opacities, count)
+        is_tied = scales.shape in ((count,), (count, 1))
+        as_floats("scales", scales, *(scales.shape if is_tied else (count, 3)))
+        as_floats("opacities", opacities, count, *[1] * (opacities.ndim == 2))
         check_rows("scales", scales, scales >= 0, "be at least 0")
         check_rows("opacities", opacities, (opacities >= 0) & (opacities <= 1), "be from 0 to 1")
-        sh = as_tensor("colors", colors)
-        if sh.ndim != 3:
-            sh = _sh_from_rgb(as_floats("colors", colors, count, 3))
-        return cls(means, scales.log(), quats, opacities.logit(), sh, settings)
+        if (colors := as_tensor("colors", colors)).ndim != 3:
+            as_floats("colors", colors, count, 3)
+        read = partial(adapters.activated, means, scales, quats, opacities, colors)
+        return cls._following(read, settings)
 
     @classmethod
     def from_inria(
         cls, model: Any, *, background: Color = _BLACK, antialiased: bool = False
     ) -> "Gaussians":
         """From the `GaussianModel` of Inria or FisherRF, at its active SH degree."""
-        names = "_xyz _scaling _rotation _opacity _features_dc _features_rest active_sh_degree"
-        means, scales, quats, logits, dc, rest, degree = fields_of("model", model, names)
         settings = RenderSettings.inria(background, antialiased=antialiased)
-        return cls(means, scales, quats, logits.flatten(), _join_sh(dc, rest, degree), settings)
+        return cls._following(partial(adapters.inria, model), settings)
 
     @classmethod
     def from_gsplat(
@@ -120,41 +155,28 @@ class Gaussians:
         antialiased: bool = False,
     ) -> "Gaussians":
         """From the parameters of gsplat's trainer, up to `sh_degree` if it is still rising."""
-        means, scales, quats, logits, dc, rest = fields_of(
-            "splats", splats, "means scales quats opacities sh0 shN"
-        )
         settings = RenderSettings.gsplat(background, antialiased=antialiased)
-        return cls(means, scales, quats, logits.flatten(), _join_sh(dc, rest, sh_degree), settings)
+        return cls._following(partial(adapters.gsplat, splats, sh_degree), settings)
 
     @classmethod
     def from_splatfacto(cls, model: Any, *, background: Color | None = None) -> "Gaussians":
         """From nerfstudio's splatfacto model, by default on the background that it evaluates on."""
-        splats, config, step = fields_of("model", model, "gauss_params config step")
-        names = "means scales quats opacities features_dc features_rest"
-        means, scales, quats, logits, dc, rest = fields_of("model.gauss_params", splats, names)
-        if config.sh_degree == 0:  # then it keeps the logit of the color
-            sh = _sh_from_rgb(dc.sigmoid())
-        else:
-            sh = _join_sh(
-                dc[:, None], rest, min(step // config.sh_degree_interval, config.sh_degree)
-            )
+        _, config, _ = fields_of("model", model, "gauss_params config step")
         if background is None:
             named = {"black": _BLACK, "white": (1.0, 1.0, 1.0)}
             background = named.get(config.background_color) or model.background_color
         antialiased = getattr(config, "rasterize_mode", "classic") == "antialiased"
         settings = RenderSettings.gsplat(background, antialiased=antialiased)
-        return cls(means, scales, quats, logits.flatten(), sh, settings)
+        return cls._following(partial(adapters.splatfacto, model), settings)
 
     @classmethod
     def from_splatam(cls, params: Mapping[str, Any]) -> "Gaussians":
         """From SplaTAM's dict. One tied scale is expanded to three."""
-        names = "means3D log_scales unnorm_rotations logit_opacities rgb_colors"
-        means, scales, quats, logits, colors = (
-            as_tensor("params", value) for value in fields_of("params", params, names)
-        )
-        scales = scales.expand(-1, 3) if scales.shape[1:] == (1,) else scales
-        settings = RenderSettings.inria(near=0.001)
-        return cls(means, scales, quats, logits.flatten(), _sh_from_rgb(colors), settings)
+        values = fields_of("params", params, adapters.SPLATAM_FIELDS)
+        if not all(isinstance(value, Tensor) for value in values):
+            tensors = [as_tensor("params", value) for value in values]
+            params = dict(zip(adapters.SPLATAM_FIELDS.split(), tensors, strict=True))
+        return cls._following(partial(adapters.splatam, params), RenderSettings.inria(near=0.001))
 
     def in_box(self, low: Any, high: Any) -> Tensor:
         """[N]: whether each mean lies between two corners. It serves as `weights` for a target."""
@@ -208,14 +230,29 @@ class Gaussians:
 
     @property
     def sh_degree(self) -> int:
+        follower = self._follower
+        if follower and "sh" not in vars(self) and not follower.is_edited("sh"):
+            return follower.read().sh_degree  # without joining the trainer's tensors
         return math.isqrt(self.sh.shape[1]) - 1
 
     def to(self, device: torch.device | str) -> "Gaussians":
-        return self.replace(**{name: getattr(self, name).to(device) for name in _FIELDS})
+        means = self.means
+        if (moved := means.to(device)) is means and not isinstance(device, torch.dtype):
+            return self.replace()
+        others = {name: getattr(self, name).to(device) for name in _FIELDS[1:]}
+        return self.replace(means=moved, **others)
 
     def detach(self) -> "Gaussians":
         """The same memory, cut off from autograd."""
-        return self.replace(**{name: getattr(self, name).detach() for name in _FIELDS})
+        own = {name: getattr(self, name).detach() for name in self._own_fields()}
+        if self._follower is None:
+            return self.replace(**own)
+        return self._with_follower(self._follower.detached(), own)
+
+    def _own_fields(self) -> list[str]:
+        """Those that do not follow a trainer."""
+        follower = self._follower
+        return [n for n in _FIELDS if not follower or n in vars(self) or follower.is_edited(n)]
 
     def clone(self) -> "Gaussians":
         """A copy that a trainer's later steps, in place, leave alone."""
@@ -235,7 +272,14 @@ class Gaussians:
 
     def replace(self, **changes: Any) -> "Gaussians":
         """A copy in which the named attributes are changed, and all others are shared."""
-        return replace(self, **changes)
+        checked = replace(self, **changes)
+        if (
+            self._follower is None
+            or len(own := {*self._own_fields(), *changes} - {"settings"}) == 5
+        ):
+            return checked
+        kept = {name: getattr(checked, name) for name in (*own, "settings")}
+        return self._with_follower(self._follower, kept)
 
     def tensors(self) -> tuple[Tensor, ...]:
         """The five tensors, in the constructor's order."""
@@ -243,16 +287,18 @@ class Gaussians:
 
     def prepared(self) -> PreparedScene:
         """As the kernels read them."""
-        self.__post_init__()
-        return prepare_scene({name: getattr(self, name) for name in _FIELDS})
+        now = self if self._follower is None else replace(self)
+        now.__post_init__()
+        return prepare_scene({name: getattr(now, name) for name in _FIELDS})
 
-
-def _sh_from_rgb(colors: Tensor) -> Tensor:
-    return (colors[:, None] - 0.5) / SH_DC
-
-
-def _join_sh(dc: Tensor, rest: Tensor, degree: int | None) -> Tensor:
-    if degree is not None:
-        most = math.isqrt(rest.shape[1] + 1) - 1
-        rest = rest[:, : (as_integer("the SH degree", degree, 0, most) + 1) ** 2 - 1]
-    return torch.cat([dc, rest], dim=1)
+    def fitted(self, settings: RenderSettings) -> RenderSettings:
+        """With the default near plane brought in, if the scene is under one unit wide."""
+        if settings.near != DEFAULT_NEAR or len(means := self.means) < _FEWEST:
+            return settings
+        if self._width is None or self._width[0] != id(means):  # kept, as it waits for a GPU
+            sample = means.detach()[:: len(means) // 128 + 1].cpu().double().numpy()
+            sample, edge = np.sort(sample, axis=0), len(sample) // 32
+            self._width = id(means), math.dist(sample[edge], sample[-1 - edge])
+        if not 1e-7 <= (width := self._width[1]) < 1:
+            return settings
+        return replace(settings, near=DEFAULT_NEAR * width)

@@ -8,6 +8,8 @@ from ..util.checks import as_floats, as_number, check_type
 
 Color = tuple[float, float, float]
 
+DEFAULT_NEAR = 0.01
+
 
 @dataclass(frozen=True)
 class RenderSettings:
@@ -16,6 +18,7 @@ class RenderSettings:
     Attributes:
         background: RGB, with 1 as white.
         near: A Gaussian is dropped if its camera z is no more than this, in the scene's units.
+            In a scene under one unit wide, the default stands for a hundredth of its width.
         max_alpha: The cap on one Gaussian's alpha at a pixel.
         antialiased: Whether opacity is scaled down to make up for the screen-space blur.
         inria_rules: Whether to follow Inria's rasteriser where it departs from the exact model:
@@ -25,7 +28,7 @@ class RenderSettings:
     """
 
     background: Color = (0.0, 0.0, 0.0)
-    near: float = 0.01
+    near: float = DEFAULT_NEAR
     max_alpha: float = 0.99
     antialiased: bool = False
     inria_rules: bool = False
