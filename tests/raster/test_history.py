@@ -149,9 +149,10 @@ def test_a_version_1_hessian_opens_without_cameras(request, tmp_path):
     del about["views"], tensors["viewmats"], tensors["Ks"], tensors["sizes"]
     storage.write(tmp_path / "old", about, tensors, first)
     old = po.Hessian.load(tmp_path / "old")
-    assert_blocks_close(dense(old), dense(po.hessian(model, CAMERAS[:2])), 1e-4)
+    whole = po.History.load(request.path.parent / "history_v1.safetensors", model).hessian
+    assert torch.equal(old.blocks(), whole.blocks())
     assert old.cameras is None
-    assert (old + po.hessian(model, CAMERAS[2])).cameras is None
+    assert (old + whole).cameras is None
     old.save(tmp_path / "h")
     assert torch.equal(po.Hessian.load(tmp_path / "h").diagonal(), old.diagonal())
 
