@@ -21,7 +21,7 @@ def pipeline_for(
     scene = gaussians.prepared()
     check_type("cameras", cameras, Cameras)
     weights = as_pixel_weights(pixel_weights, cameras, gaussians.device)
-    raster = settings.raster(depth_weight)
+    raster = gaussians.fitted(settings).raster(depth_weight)
     return Pipeline(scene, cameras.packed(scene.origin), raster, max_memory, weights)
 
 
