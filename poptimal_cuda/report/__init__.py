@@ -19,9 +19,10 @@ from ..raster.rendering import render
 from ..scene.cameras import Cameras
 from ..scene.gaussians import SH_DC, Gaussians
 from ..scene.poses import upright_frame
+from ..scene.upright import up_of
 from ..util.colors import RAMP, as_bytes, as_picture, heat, usual_range
 from ..util.files import replacing
-from ..views.proposals import core_of, up_of
+from ..views.proposals import core_of
 from ..views.variance import render_variance
 
 _POINTS = 40_000  # Gaussians in the 3D view

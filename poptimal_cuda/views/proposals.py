@@ -14,11 +14,11 @@ from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.poses import Point, upright_frame
 from ..scene.settings import RenderSettings
+from ..scene.upright import up_of
 from ..util.checks import as_floats, as_integer, check_type
 from ..util.rotations import matrices_of
 
 MAX_COUNT = 100_000
-DEFAULT_UP = (0.0, -1.0, 0.0)  # of a ply from COLMAP's frame, and of the formats made from one
 _PROBE = 16  # pixels each way in the renders that look for obstacles
 _STUDIED = 24  # of the seen cameras
 _TRIES = 12  # for each pose asked for
@@ -89,19 +89,6 @@ def propose_views(
     found = found[:count]
     found.names = [f"new_{index:04d}" for index in range(len(found))]
     return found
-
-
-def up_of(cameras: Cameras) -> Point:
-    """Cameras pitch far more than they roll, so up is what their x axes are all across."""
-    if not len(cameras):
-        return DEFAULT_UP
-    axes = cameras.viewmats[:, :3, :3].detach().cpu().double()
-    rights, mean = axes[:, 0], -axes[:, 1].mean(0)
-    scatter = rights.T @ rights / len(axes)
-    # Where those are all alike but for their noise, the cameras' own up settles it.
-    weight = 1e-4 + 3 * torch.linalg.eigvalsh(scatter)[0]
-    up: Tensor = torch.linalg.eigh(scatter - weight * mean.outer(mean))[1][:, 0]
-    return up if up @ mean >= 0 else -up
 
 
 def core_of(gaussians: Gaussians) -> tuple[Tensor, float]:
