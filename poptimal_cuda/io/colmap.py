@@ -13,6 +13,7 @@ from ..scene.poses import rigid
 from ..util.checks import as_integer
 from ..util.files import naming
 from ..util.rotations import matrices_of
+from .lenses import Distortion, not_a_pinhole
 from .limits import check_cameras
 from .listing import (
     Array,
@@ -21,27 +22,28 @@ from .listing import (
     as_pair,
     image_path,
     make_cameras,
-    mention_distortion,
-    name_of,
-    require_pinhole,
+    names_of,
     unit_quaternions,
 )
 
 T = TypeVar("T")
 
-# In the order of their ids, with the number of focal lengths and of all parameters.
+# In the order of their ids, with their parameters.
 _MODELS = {
-    "SIMPLE_PINHOLE": (1, 3),
-    "PINHOLE": (2, 4),
-    "SIMPLE_RADIAL": (1, 4),
-    "RADIAL": (1, 5),
-    "OPENCV": (2, 8),
-    "OPENCV_FISHEYE": (2, 8),
-    "FULL_OPENCV": (2, 12),
-    "FOV": (2, 5),
-    "SIMPLE_RADIAL_FISHEYE": (1, 4),
-    "RADIAL_FISHEYE": (1, 5),
-    "THIN_PRISM_FISHEYE": (2, 12),
+    name: parameters.split()
+    for name, parameters in {
+        "SIMPLE_PINHOLE": "f cx cy",
+        "PINHOLE": "fx fy cx cy",
+        "SIMPLE_RADIAL": "f cx cy k1",
+        "RADIAL": "f cx cy k1 k2",
+        "OPENCV": "fx fy cx cy k1 k2 p1 p2",
+        "OPENCV_FISHEYE": "fx fy cx cy k1 k2 k3 k4",
+        "FULL_OPENCV": "fx fy cx cy k1 k2 p1 p2 k3 k4 k5 k6",
+        "FOV": "fx fy cx cy omega",
+        "SIMPLE_RADIAL_FISHEYE": "f cx cy k1",
+        "RADIAL_FISHEYE": "f cx cy k1 k2",
+        "THIN_PRISM_FISHEYE": "fx fy cx cy k1 k2 p1 p2 k3 k4 sx1 sy1",
+    }.items()
 }
 _PLACES = ("", "0", "sparse/0", "sparse", "colmap/sparse/0")
 _PARTS = ("cameras", "images", "points3D")
@@ -58,6 +60,7 @@ class _Image(NamedTuple):
     name: str
     lens: int
     pose: list[float]  # world to camera: wxyz, then the translation
+    id: int
 
 
 def find(path: Path) -> Path | None:
@@ -69,45 +72,49 @@ def find(path: Path) -> Path | None:
     return next((folder for folder in folders if folder.is_dir() and _file(folder, "images")), None)
 
 
-def _file(folder: Path, part: str) -> Path | None:
+def _file(folder: Path, part: str, preferred: str = ".bin") -> Path | None:
     files = {file.name.lower(): file for file in folder.iterdir()}
-    return files.get(f"{part}.bin".lower()) or files.get(f"{part}.txt".lower())
+    found = (files.get(f"{part}{suffix}".lower()) for suffix in (preferred, ".bin", ".txt"))
+    return next(filter(None, found), None)
 
 
-def read(folder: Path) -> Listing:
-    """By name, as the trainers order them."""
-    lenses = {lens.id: lens for lens in _records(folder, "cameras", _binary_lens, _text_lenses)}
-    images = sorted(_records(folder, "images", _binary_image, _text_images))
+def read(folder: Path, preferred: str = ".bin") -> Listing:
+    """By name, as most trainers order them. `preferred` decides where both forms are there."""
+    lenses = _records(folder, "cameras", _binary_lens, _text_lenses, preferred)
+    images = sorted(_records(folder, "images", _binary_image, _text_images, preferred))
     with naming(folder):
-        used, pinholes = {image.lens for image in images}, {}
-        if missing := used - lenses.keys():
+        used, pinholes, distortions = {image.lens for image in images}, {}, {}
+        sizes = {lens.id: lens.size for lens in lenses}
+        if missing := used - sizes.keys():
             raise ValueError(f"an image has camera {min(missing)}, which its cameras file lacks")
-        is_distorted = False
-        for number, model, _, values in (lenses[number] for number in used):
-            require_pinhole(model)
-            focals = _MODELS[model][0]
-            is_distorted |= any(values[focals + 2 :])
-            pinholes[number] = [values[0], *values[focals - 1 : focals + 2]]
+        for number, model, _, parameters in (lens for lens in lenses if lens.id in used):
+            values = dict(zip(_MODELS.get(model, ()), parameters, strict=False))
+            distortions[number] = Distortion.parse(model, values)
+            pinholes[number] = [values.get(key, parameters[0]) for key in ("fx", "fy", "cx", "cy")]
         poses = np.array([image.pose for image in images]).reshape(-1, 7)
         paths = [image_path(image.name) for image in images]
         cameras = make_cameras(
             rigid(matrices_of(unit_quaternions(poses[:, :4])), poses[:, 4:]),
             [pinholes[image.lens] for image in images],
-            [lenses[image.lens].size for image in images],
-            [name_of(path, index) for index, path in enumerate(paths)],
+            [sizes[image.lens] for image in images],
+            names_of(paths),
         )
-    if is_distorted:
-        mention_distortion(folder)
-    capture = next(
-        (f for f in (folder, *folder.resolve().parents[:3]) if (f / "images").is_dir()), folder
-    )
-    files = [file for part in _PARTS if (file := _file(folder, part))]
     return Listing(
         cameras,
-        files,
-        [capture / "images" / path for path in paths],
+        [file for part in _PARTS if (file := _file(folder, part, preferred))],
+        list(map(_photographs_of(folder).joinpath, paths)),
         {"applied_transform": np.eye(4)},
+        [{"colmap_im_id": image.id, "file_path": image.name} for image in images],
+        [distortions[image.lens] for image in images],
     )
+
+
+def _photographs_of(model: Path) -> Path:
+    """The folder that its images' names count from."""
+    above = [model, *model.resolve().parents[:3]]
+    if distorted := [f.parent / "input" for f in above if f.name == "distorted"]:
+        return distorted[0]  # Inria's convert.py keeps the model of the originals there
+    return next((f for f in above if any(f.glob("images*/*"))), model) / "images"
 
 
 def read_points(folder: Path) -> Array:
@@ -134,8 +141,9 @@ def _records(
     part: str,
     binary: Callable[[_Cursor], T],
     text: Callable[[Iterator[list[str]]], Iterator[T]],
+    preferred: str = ".bin",
 ) -> list[T]:
-    if not (path := _file(folder, part)):
+    if not (path := _file(folder, part, preferred)):
         raise ValueError(f"{folder}: the COLMAP model has no {part}.bin or {part}.txt")
     with naming(path):
         if not path.stat().st_size:
@@ -157,22 +165,22 @@ def _records(
 def _binary_lens(cursor: _Cursor) -> _Lens:
     number, kind, width, height = cursor.take("IiQQ")
     if not 0 <= kind < len(_MODELS):
-        require_pinhole(f"number {kind}")
+        raise not_a_pinhole(f"number {kind}")
     model = list(_MODELS)[kind]
     return _Lens(
         number,
         model,
         as_pair((float(width), float(height))),
-        list(cursor.take(f"{_MODELS[model][1]}d")),
+        list(cursor.take(f"{len(_MODELS[model])}d")),
     )
 
 
 def _binary_image(cursor: _Cursor) -> _Image:
-    _, *pose, lens = cursor.take("I7dI")
+    number, *pose, lens = cursor.take("I7dI")
     end = cursor.data.find(b"\0", cursor.at)
     name = cursor.take(f"{(len(cursor.data) if end < 0 else end) - cursor.at}sx")[0]
     cursor.skip(24 * cursor.take("Q")[0])
-    return _Image(name.decode("utf-8", "replace"), lens, pose)
+    return _Image(name.decode("utf-8", "replace"), lens, pose, number)
 
 
 def _binary_point(cursor: _Cursor) -> list[float]:
@@ -186,7 +194,7 @@ def _text_records(path: Path, parse: Callable[[Iterator[list[str]]], Iterator[T]
 
     def rows() -> Iterator[list[str]]:
         nonlocal promised, number
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for line in file:
                 number += 1
                 if stated := re.match(r"# Number of \w+: (\d+)", line):
@@ -212,8 +220,8 @@ def _id(word: str) -> int:
 
 def _text_lenses(rows: Iterator[list[str]]) -> Iterator[_Lens]:
     for number, model, width, height, *values in rows:
-        if (model := model.upper()) in _MODELS and len(values) != _MODELS[model][1]:
-            raise ValueError(f"{model} has {_MODELS[model][1]} parameters, got {len(values)}")
+        if (model := model.upper()) in _MODELS and len(values) != len(_MODELS[model]):
+            raise ValueError(f"{model} has {len(_MODELS[model])} parameters, got {len(values)}")
         yield _Lens(
             _id(number), model, as_pair((float(width), float(height))), list(map(float, values))
         )
@@ -229,8 +237,9 @@ def _text_images(rows: Iterator[list[str]]) -> Iterator[_Image]:
             continue
         if len(words) < 10 or (is_numbers and len(words) > 10):
             raise ValueError("it is neither an image nor a whole list of points")
-        _id(words[0])
-        yield _Image(" ".join(words[9:]), _id(words[8]), list(map(float, words[1:8])))
+        yield _Image(
+            " ".join(words[9:]), _id(words[8]), list(map(float, words[1:8])), _id(words[0])
+        )
         expects_points = True
 
 

@@ -1,4 +1,4 @@
-"""The little that is read of photographs: their size, and whether they are transparent."""
+"""Finds and opens image files."""
 
 import warnings
 from collections.abc import Sequence
@@ -28,11 +28,12 @@ def open_image(source: Path | BinaryIO, formats: list[str] | None = None) -> Ima
 
 
 def find_image(base: Path) -> Path | None:
-    """Blender's files leave the extension out."""
-    files = (Path(f"{base}{suffix}") for suffix in ("", ".png", ".PNG", ".jpg", ".JPG"))
+    """Blender's files leave the extension out, and Inria's older ones do."""
+    suffixes = ("", ".png", ".PNG", ".jpg", ".JPG", ".jpeg", ".JPEG")
+    files = (Path(f"{base}{suffix}") for suffix in suffixes)
     try:
         return next((file for file in files if file.is_file()), None)
-    except OSError:  # a name that no file could have
+    except (OSError, ValueError):  # a name that no file could have
         return None
 
 

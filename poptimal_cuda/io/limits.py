@@ -1,5 +1,6 @@
 """The most that a file may claim. Each is checked before anything is allocated."""
 
+import json
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -49,4 +50,16 @@ def check_size(size: int, limit: int = MAX_TEXT) -> None:
 
 def read_text(path: Path, limit: int = MAX_TEXT) -> str:
     check_size(path.stat().st_size, limit)
-    return path.read_text(encoding="utf-8-sig")
+    return decode(path.read_bytes())
+
+
+def decode(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def refuse_stand_ins(start: bytes) -> None:
+    """What a download leaves in place of a file."""
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer, and not the file itself: run `git lfs pull`")
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise ValueError("it is a web page, and not the file that the page offers")

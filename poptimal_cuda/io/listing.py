@@ -1,8 +1,8 @@
 """What every reader of cameras gives, and the pieces that they share."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,22 +13,37 @@ from numpy.typing import NDArray
 from ..engine.backend import MAX_IMAGE_SIZE
 from ..scene.cameras import Cameras, compact_sizes
 from ..util.checks import as_floats, as_integer
+from .lenses import Distortion, Pinhole
+from .photographs import Photograph, pinholes_of
 
 Array = NDArray[Any]
 Pair = tuple[int, int]
 
-_PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr")
 
 
 @dataclass
 class Listing:
+    """A file of cameras. Each list has an entry for each camera, or is empty."""
+
     cameras: Cameras
     files: list[Path]  # that were read
-    images: list[Path] = field(default_factory=list)  # one for each camera, if the file names them
-    about: dict[str, Any] = field(
-        default_factory=dict
-    )  # as the top-level keys of a transforms.json
+    images: list[Path] = field(default_factory=list)
+    about: dict[str, Any] = field(default_factory=dict)  # the top-level keys of a transforms.json
+    frames: list[dict[str, Any]] = field(default_factory=list)  # and each frame's own
+    distortions: list[Distortion | None] = field(default_factory=list)
+    stated: Cameras | None = None  # as the file has them, if the caller changed the size or lens
+    in_model_frame: bool = False  # whether they were exported with a model, and not of a capture
+
+    @cached_property
+    def photographs(self) -> list[Photograph]:
+        lenses = pinholes_of(self.cameras if self.stated is None else self.stated)
+        return list(map(Photograph, self.images, lenses, self.distortions or [None] * len(lenses)))
+
+    def photographed(self) -> list[int]:
+        """The frames that have a photograph; all of them, if the capture came without any."""
+        found = [index for index, photograph in enumerate(self.photographs) if photograph.find()]
+        return found or list(range(len(self.cameras)))
 
 
 def as_pair(size: float | Sequence[float]) -> Pair:
@@ -42,18 +57,15 @@ def image_path(text: object) -> PurePosixPath:
     return PurePosixPath(str(text).replace("\\", "/"))
 
 
-def name_of(image: PurePosixPath, index: int) -> str:
-    return (image.stem if image.suffix.lower() in _IMAGE_SUFFIXES else image.name) or str(index)
-
-
-def require_pinhole(model: str) -> None:
-    if model.upper() not in _PINHOLE_MODELS:
-        raise ValueError(f"its camera model is {model}, but splats are rendered through a pinhole")
-
-
-def mention_distortion(path: Path) -> None:
-    message = f"{path}: lens distortion is left out, as it is when a trainer undistorts images"
-    warnings.warn(message, stacklevel=1)
+def names_of(images: Sequence[PurePosixPath]) -> list[str]:
+    """Each image's stem, after as many of its folders as it takes to tell the images apart."""
+    stems = [i.with_suffix("") if i.suffix.lower() in _IMAGE_SUFFIXES else i for i in images]
+    if len(set(stems)) < len(set(images)):
+        stems = list(images)
+    depth, parts = 1, [stem.parts for stem in stems]
+    while len({path[-depth:] for path in parts}) < len(set(parts)):
+        depth += 1
+    return ["/".join(path[-depth:]) or str(index) for index, path in enumerate(parts)]
 
 
 def lens_matrices(lenses: Any) -> torch.Tensor:
@@ -62,6 +74,12 @@ def lens_matrices(lenses: Any) -> torch.Tensor:
     Ks = np.tile(np.eye(3), (len(rows), 1, 1))
     Ks[:, [0, 1, 0, 1], [0, 1, 2, 2]] = rows
     return torch.from_numpy(Ks)
+
+
+def with_pinholes(cameras: Cameras, pinholes: Sequence[Pinhole]) -> Cameras:
+    table = np.array(pinholes, float).reshape(-1, 6)
+    width, height = compact_sizes(table[:, 4:])
+    return cameras.replace(Ks=lens_matrices(table[:, :4]), width=width, height=height)
 
 
 def unit_quaternions(wxyz: Array) -> Array:
@@ -74,6 +92,34 @@ def unit_quaternions(wxyz: Array) -> Array:
     return wxyz / lengths[:, None]
 
 
+def unscaled(poses: Array) -> Array:
+    """Camera-to-world [C, 4, 4], made rigid where it is so but for one scale, or for rounding.
+
+    A camera under a scaled parent has such a pose, and sees the same as the rigid one.
+    """
+    poses = poses.copy()
+    if np.isfinite(poses).all():
+        left, stretches, right = np.linalg.svd(poses[:, :3, :3])
+        is_even = stretches[:, 2] > 0.98 * stretches[:, 0]
+        is_changed = is_even & (np.abs(stretches - 1).max(1, initial=0) > 1e-5)
+        poses[is_changed, :3, :3] = (left @ right)[is_changed]
+    return poses
+
+
 def make_cameras(viewmats: Array, lenses: Any, sizes: Any, names: Sequence[str]) -> Cameras:
     pairs = np.array(sizes).reshape(-1, 2)
     return Cameras(torch.from_numpy(viewmats), lens_matrices(lenses), *compact_sizes(pairs), names)
+
+
+def require_lens(lens: list[float] | None, kind: str) -> list[float]:
+    if lens is None:
+        raise ValueError(
+            f"it is {kind}, which has no lens: give intrinsics=(fx, fy, cx, cy) or "
+            "--intrinsics FX,FY,CX,CY"
+        )
+    return lens
+
+
+def centered_size(lens: Sequence[float]) -> Pair:
+    """Of an image that has the principal point in its middle."""
+    return as_pair([round(2 * center) for center in lens[2:]])

@@ -1,6 +1,5 @@
-"""Cameras from plain lists of poses: Inria's cameras.json, a TUM trajectory, and SplaTAM's."""
+"""Cameras from plain lists of poses: those of Inria, ns-export, LLFF and SplaTAM."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,28 @@ import numpy as np
 from ..scene.poses import invert_poses, rigid
 from ..util.checks import as_floats, as_number, fields_of
 from ..util.rotations import matrices_of
-from .limits import check_cameras, read_text
-from .listing import Listing, Pair, as_pair, image_path, make_cameras, name_of, unit_quaternions
+from . import transforms
+from .images import find_image, image_size
+from .limits import check_cameras
+from .listing import (
+    Listing,
+    Pair,
+    as_pair,
+    centered_size,
+    image_path,
+    make_cameras,
+    names_of,
+    require_lens,
+    unscaled,
+)
 
-_TUM_SIZE = (640, 480)
+_LLFF_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
 def read_inria(path: Path, entries: list[Any]) -> Listing:
     """Camera-to-world with our axes. Its trainer takes the principal point to be the center."""
     check_cameras(len(entries))
-    poses, lenses, sizes, names = np.tile(np.eye(4), (len(entries), 1, 1)), [], [], []
+    poses, lenses, sizes = np.tile(np.eye(4), (len(entries), 1, 1)), [], []
     for index, entry in enumerate(entries):
         try:
             keys = "rotation position fx fy width height"
@@ -30,40 +41,51 @@ def read_inria(path: Path, entries: list[Any]) -> Listing:
         except (ValueError, TypeError) as error:
             raise ValueError(f"camera {index}: {error}") from error
         lenses.append((*focals, sizes[-1][0] / 2, sizes[-1][1] / 2))
-        names.append(name_of(image_path(entry.get("img_name", "")), index))
-    return Listing(
-        make_cameras(invert_poses("the pose of camera", poses), lenses, sizes, names), [path]
-    )
+    viewmats = invert_poses("the pose of camera", unscaled(poses))
+    images = [image_path(entry.get("img_name", "")) for entry in entries]
+    frames = [{"file_path": str(image)} for image in images]  # in a folder that it does not name
+    return Listing(make_cameras(viewmats, lenses, sizes, names_of(images)), [path], frames=frames)
 
 
-def read_tum(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
-    """Lines of a time, a position and an xyzw quaternion: camera-to-world, with our axes."""
-    lines = read_text(path).splitlines()
-    check_cameras(len(lines))
-    names, rows = [], []
-    for number, line in enumerate(lines, start=1):
-        if not (words := re.findall(r"[^\s,]+", line.partition("#")[0])):
-            continue
-        if len(words) != 8:
-            raise ValueError(
-                f"it is cut off, or is not a TUM trajectory: line {number} has {len(words)} "
-                "values, not time x y z qx qy qz qw"
-            )
-        names.append(words[0])
-        rows.append([float(word) for word in words[1:]])
-    if lens is None:
-        raise ValueError(
-            "it is a TUM trajectory, which has no lens: give intrinsics=(fx, fy, cx, cy) or "
-            "--intrinsics FX,FY,CX,CY"
-        )
+def read_exported(
+    path: Path, entries: list[Any], size: Pair | None, lens: list[float] | None
+) -> Listing:
+    """What `ns-export cameras` writes. Its images' paths are from wherever the trainer ran."""
+    lens = require_lens(lens, "a list of poses from ns-export")
+    rows = [fields_of("each camera", entry, "file_path transform") for entry in entries]
+    first = image_path(rows[0][0])
+    folder = next((f for f in path.absolute().parents if find_image(f / first)), path.parent)
     if size is None:
-        centered = (2 * lens[2], 2 * lens[3])
-        is_tums = np.allclose(centered, _TUM_SIZE, rtol=0.1, atol=0)
-        size = _TUM_SIZE if is_tums else as_pair(np.round(centered).tolist())
-    table = np.array(rows).reshape(-1, 7)
-    poses = rigid(matrices_of(unit_quaternions(table[:, [6, 3, 4, 5]])), table[:, :3])
-    viewmats = invert_poses("pose", poses)
-    return Listing(make_cameras(viewmats, [lens] * len(rows), [size] * len(rows), names), [path])
+        size = image_size(file) if (file := find_image(folder / first)) else centered_size(lens)
+    frames = [{"file_path": image, "transform_matrix": pose} for image, pose in rows]
+    listing = transforms.read(path, {"w": size[0], "h": size[1], "frames": frames}, size, lens)
+    listing.images = [folder / image_path(image) for image, _ in rows]
+    listing.in_model_frame = True
+    return listing
+
+
+def read_llff(path: Path) -> Listing:
+    """A row is [3, 5] and two depths: axes down, right and back, the position, and h, w and f."""
+    table = np.load(path, mmap_mode="r", allow_pickle=False)
+    if table.ndim != 2 or table.shape[1] != 17:
+        raise ValueError(
+            f"it is an array of shape {list(table.shape)}, and LLFF's poses_bounds.npy has [C, 17]"
+        )
+    check_cameras(len(table))
+    down, right, back, positions, lenses = table[:, :15].astype(float).reshape(-1, 3, 5).T
+    poses = rigid(np.stack([right, down, -back]).T, positions.T)
+    heights, widths, focals = lenses
+    images = sorted(
+        file for file in path.parent.glob("images/*") if file.suffix.lower() in _LLFF_SUFFIXES
+    )
+    images = images if len(images) == len(table) else []
+    cameras = make_cameras(
+        invert_poses("pose", unscaled(poses)),
+        np.column_stack([focals, focals, widths / 2, heights / 2]),
+        list(map(as_pair, np.column_stack([widths, heights]).round())),
+        names_of([image_path(i) for i in images or [""] * len(table)]),
+    )
+    return Listing(cameras, [path], images, {"applied_transform": np.eye(4)})  # COLMAP's frame
 
 
 def read_splatam(path: Path) -> Listing:

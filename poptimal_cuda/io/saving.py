@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,19 @@ from ..scene.cameras import Cameras
 from ..util.checks import check_type
 from ..util.files import replacing
 from ..util.rotations import quaternions_of
+from .cameras import read_listing
+from .lenses import KEYS
+from .listing import Listing, image_path
 
 Columns = Mapping[str, Sequence[float] | Tensor]
 
 SUFFIXES = (".json", ".csv")
+_WRITTEN_ANEW = (
+    *("file_path", "transform_matrix", "fl_x", "fl_y", "cx", "cy", "w", "h", "camera_model"),
+    *("camera_angle_x", "camera_angle_y", "distortion_params", *KEYS),
+)
+# They name frames that a subset may lack, and then a trainer stops.
+_SPLITS = ("train_filenames", "val_filenames", "test_filenames", "test_frames")
 
 
 def save_cameras(
@@ -27,18 +37,41 @@ def save_cameras(
     *,
     columns: Columns | None = None,
     images: Sequence[str | os.PathLike[str]] | None = None,
+    source: str | os.PathLike[str] | None = None,
 ) -> None:
     """Writes a transforms.json that nerfstudio and instant-ngp read, or with ".csv" a table.
 
     Args:
         columns: Numbers to write with each camera, such as {"gain": [...]}.
         images: Each camera's image. By default it is images/NAME.png beside the file.
+        source: The file that `cameras` were picked from. The frames of their names are written as
+            it has them, with their images, distortion and all else that a trainer reads.
     """
     check_type("cameras", cameras, Cameras)
-    path, columns = Path(path), columns or {}
+    if source is not None:
+        if images is not None:
+            raise ValueError("images and source must not both be given: source names the images")
+        listing = read_listing(Path(source), undistorted=True)
+        names, counts = listing.cameras.names, Counter(listing.cameras.names)
+        if unknown := [name for name in cameras.names if counts[name] != 1]:
+            raise ValueError(f"{source} must have one camera named {unknown[0]!r}")
+        places = {name: index for index, name in enumerate(names)}
+        save_listing(listing, [places[name] for name in cameras.names], Path(path), columns=columns)
+        return
+    if images is not None and len(images) != len(cameras):
+        raise ValueError(f"images must have {len(cameras)} entries, got {len(images)}")
+    listing = Listing(cameras, [], [Path(image) for image in (() if images is None else images)])
+    save_listing(listing, range(len(cameras)), Path(path), columns=columns)
+
+
+def save_listing(
+    listing: Listing, indices: Sequence[int], path: Path, *, columns: Columns | None = None
+) -> None:
+    """Writes some of a file's frames, ready to train on."""
+    cameras, columns = listing.cameras[list(indices)], columns or {}
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"{path} must end in .json or .csv")
-    for name, values in {**columns, "images": cameras.names if images is None else images}.items():
+    for name, values in columns.items():
         if len(values) != len(cameras):
             raise ValueError(f"{name} must have {len(cameras)} entries, got {len(values)}")
     columns = {k: v.tolist() if isinstance(v, Tensor) else v for k, v in columns.items()}
@@ -52,11 +85,9 @@ def save_cameras(
     ):
         if path.suffix.lower() == ".csv":
             csv.writer(file).writerows(_table(cameras, list(columns), extras))
-            return
-        paths = [f"images/{name}.png" for name in cameras.names]
-        if images is not None:
-            paths = [os.path.relpath(image, path.parent) for image in images]
-        json.dump(_transforms(cameras, paths, extras), file, indent=2)
+        else:
+            content = _transforms(listing, indices, extras, path.resolve().parent)
+            json.dump(content, file, indent=2)
 
 
 def opengl_poses(cameras: Cameras) -> list[list[list[float]]]:
@@ -73,20 +104,60 @@ def _lenses(cameras: Cameras) -> list[dict[str, float]]:
 
 
 def _transforms(
-    cameras: Cameras, paths: list[str], extras: list[dict[str, float]]
+    listing: Listing, indices: Sequence[int], extras: list[dict[str, float]], folder: Path
 ) -> dict[str, Any]:
-    lenses, shared = _lenses(cameras), {}
-    if lenses and all(lens == lenses[0] for lens in lenses):
-        shared = lenses[0] | {
-            "camera_angle_x": 2 * math.atan(lenses[0]["w"] / 2 / lenses[0]["fl_x"])
-        }
-    frames = [
-        {"file_path": path, "transform_matrix": pose, **({} if shared else lens), **extra}
-        for path, pose, lens, extra in zip(
-            paths, opengl_poses(cameras), lenses, extras, strict=True
-        )
+    # Distortion holds only for the lens that it was measured with.
+    cameras = ((listing.stated if any(listing.distortions) else None) or listing.cameras)[
+        list(indices)
     ]
-    return {"camera_model": "OPENCV", **shared, "frames": frames}
+    source = listing.files[0].parent if listing.files else folder
+    about = _carried(listing.about, source, folder)
+    # Zeros are kept too, for readers that look these up without a default.
+    zeros = dict.fromkeys((key for key in KEYS if key in listing.about), 0.0)
+    if (points := source / "points3D.ply").is_file():  # as Inria's trainer leaves beside COLMAP's
+        about.setdefault("ply_file_path", _relative(points, folder))
+
+    distortions = [listing.distortions[i] if listing.distortions else None for i in indices]
+    lenses: list[dict[str, Any]] = [
+        {"camera_model": "OPENCV", **lens, **zeros, **(distortion.as_keys() if distortion else {})}
+        for lens, distortion in zip(_lenses(cameras), distortions, strict=True)
+    ]
+    # nerfstudio reads the model only from the top, and lets any lens there override a frame's.
+    about["camera_model"] = lenses[0]["camera_model"] if lenses else "OPENCV"
+    if lenses and all(lens == lenses[0] for lens in lenses):
+        about |= lenses[0]
+        for axis, side in ("xw", "yh")[: 1 + ("camera_angle_y" in listing.about)]:
+            about[f"camera_angle_{axis}"] = 2 * math.atan(about[side] / 2 / about[f"fl_{axis}"])
+        lenses = [{}] * len(lenses)
+
+    frames = []
+    rows = zip(indices, cameras.names, opengl_poses(cameras), lenses, extras, strict=True)
+    for index, name, pose, lens, extra in rows:
+        own = listing.frames[index] if listing.frames else {}
+        image = f"images/{name}.png"
+        if listing.images:
+            image = _relative(listing.images[index], folder)
+        elif image_path(own.get("file_path", "")).suffix:
+            image = f"images/{own['file_path']}"
+        frame = {"file_path": image, "transform_matrix": pose}
+        frames.append(frame | _carried(own, source, folder) | lens | extra)
+    return about | {"frames": frames}
+
+
+def _carried(keys: dict[str, Any], source: Path, folder: Path) -> dict[str, Any]:
+    """Those that are not written anew, with each path now from `folder`."""
+    carried = {key: value for key, value in keys.items() if key not in _WRITTEN_ANEW + _SPLITS}
+    for key, value in carried.items():
+        if isinstance(value, np.ndarray):
+            carried[key] = value[:3].tolist()
+        elif key.endswith("_path") and isinstance(value, str):
+            carried[key] = _relative(source / image_path(value), folder)
+    return carried
+
+
+def _relative(file: Path, folder: Path) -> str:
+    """`folder` has no links in it, so that each ".." leads where it seems to."""
+    return os.path.relpath(file.parent.resolve() / file.name, folder)
 
 
 def _table(cameras: Cameras, keys: list[str], extras: list[dict[str, float]]) -> list[list[Any]]:

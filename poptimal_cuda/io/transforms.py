@@ -10,25 +10,18 @@ import torch
 from ..scene.cameras import Cameras, compact_sizes
 from ..util.checks import as_floats, as_number
 from .images import find_image, image_size
+from .lenses import Distortion
 from .limits import check_cameras
-from .listing import (
-    Listing,
-    Pair,
-    as_pair,
-    image_path,
-    lens_matrices,
-    mention_distortion,
-    name_of,
-    require_pinhole,
-)
+from .listing import Listing, Pair, as_pair, image_path, lens_matrices, names_of, unscaled
 
 Frame = dict[str, Any]  # a frame's own keys, over those of the whole file
 
-_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+_FOCAL_KEYS = {"fl_x", "fl_y", "camera_angle_x", "camera_angle_y"}
+_NAMES = ("transforms.json", "transforms_train.json", "cameras.json", "poses_bounds.npy")
 
 
 def find(folder: Path) -> Path:
-    for name in ("transforms.json", "transforms_train.json", "cameras.json"):
+    for name in _NAMES:
         if (folder / name).is_file():
             return folder / name
     raise ValueError(f"{folder}: it has no COLMAP model, transforms.json or cameras.json")
@@ -43,28 +36,28 @@ def read(path: Path, content: Any, size: Pair | None, lens: list[float] | None) 
         )
     check_cameras(len(listed))
     about = {key: value for key, value in content.items() if key != "frames" and value is not None}
-    frames = [about | {k: v for k, v in frame.items() if v is not None} for frame in listed]
+    own = [{key: value for key, value in frame.items() if value is not None} for frame in listed]
+    frames = [about | frame for frame in own]
     images = [image_path(frame.get("file_path", "")) for frame in frames]
     sizes = _frame_sizes(path.parent, frames, images, size)
-    poses, lenses = np.zeros((len(frames), 4, 4)), []
+    poses, lenses, distortions = np.zeros((len(frames), 4, 4)), [], []
     for index, frame in enumerate(frames):
         try:
-            require_pinhole(
-                "fisheye" if frame.get("is_fisheye") else str(frame.get("camera_model", "PINHOLE"))
-            )
+            distortions.append(_distortion(frame))
             poses[index] = _pose(frame)
-            lenses.append(lens or _lens(frame, *sizes[index]))
+            lenses.append(
+                lens if lens and not _FOCAL_KEYS & frame.keys() else _lens(frame, *sizes[index])
+            )
         except (ValueError, TypeError) as error:
             raise ValueError(f"frame {index}: {error}") from error
     cameras = Cameras.from_opengl(
-        torch.from_numpy(poses),
+        torch.from_numpy(unscaled(poses)),
         lens_matrices(lenses),
         *compact_sizes(np.array(sizes).reshape(-1, 2)),
-        names=[name_of(image, index) for index, image in enumerate(images)],
+        names=names_of(images),
     )
-    if any(frame.get(key) for frame in frames for key in _DISTORTION):
-        mention_distortion(path)
-    return Listing(cameras, [path], [path.parent / image for image in images], about)
+    files = [path.parent / image for image in images] if any(i.name for i in images) else []
+    return Listing(cameras, [path], files, about, own, distortions)
 
 
 def _frame_sizes(
@@ -89,6 +82,14 @@ def _frame_sizes(
             "size, as size=(width, height) or --size WIDTHxHEIGHT"
         )
     return [size or fallback or (0, 0) for size in sizes]
+
+
+def _distortion(frame: Frame) -> Distortion | None:
+    model = "OPENCV_FISHEYE" if frame.get("is_fisheye") else frame.get("camera_model", "OPENCV")
+    listed = zip(
+        ("k1", "k2", "k3", "k4", "p1", "p2"), frame.get("distortion_params", ()), strict=False
+    )
+    return Distortion.parse(str(model), frame | dict(listed))
 
 
 def _pose(frame: Frame) -> list[list[float]]:

@@ -85,7 +85,7 @@ def test_the_background_is_asked_for_only_when_it_is_unknown(run, tmp_path):
         ("select missing.ply cameras.json", "missing.ply: No such file"),
         ("select . cameras.json", "is not a training output"),
         ("select cameras.json scene.ply", "cameras.json: this is not a ply file"),
-        ("select scene.ply scene.ply", "scene.ply: it is cut off, or is not JSON"),
+        ("select scene.ply scene.ply", "scene.ply: it is not JSON or a table of poses"),
         ("select", "required: MODEL"),
         ("select scene.ply cameras.json extra", "unrecognized arguments: extra"),
         ("select scene.ply cameras.json --output cameras.json", "is one of the inputs"),

@@ -245,7 +245,9 @@ def test_cameras_go_in_and_out_in_the_captures_frame(tmp_path, capsys, monkeypat
         [3, 3],
         atol=0.01,
     )
-    assert gains("score", folder, "picks.json")[0] == pytest.approx(first, rel=1e-3)
+    assert gains("score", folder, "picks.json", "--criterion", "D")[0] == pytest.approx(
+        first, rel=1e-3
+    )
     assert gains("score", folder, "colmap") == pytest.approx(
         gains("score", folder, "data/poster"), rel=1e-3
     )

@@ -15,7 +15,8 @@ from ...scene.settings import RenderSettings
 from ...util.files import naming
 from ...util.rotations import matrices_of
 from .. import checkpoints, colmap
-from ..listing import Array, require_pinhole
+from ..lenses import not_a_pinhole
+from ..listing import Array
 from ..splats import load_gaussians
 from .scene import Config, Scene, find_capture, latest
 
@@ -25,7 +26,8 @@ _HALF_TURNS = np.array([[1, 1, 1, 1], [1, -1, -1, 1], [-1, 1, -1, 1], [-1, -1, 1
 def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
     config = Config(folder / "cfg.yml")
     with naming(config.path):
-        require_pinhole(config.get("camera_model", "pinhole"))
+        if (lens := config.get("camera_model", "pinhole")) != "pinhole":
+            raise not_a_pinhole(lens)
         if config.flag("app_opt", "false"):
             raise ValueError("the colors come from an appearance network (app_opt), not from SH")
     places = ["ckpts/ckpt_*_rank0.pt", "ply/point_cloud_*.ply"]
