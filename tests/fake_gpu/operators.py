@@ -57,13 +57,13 @@ class Operators(TorchDispatchMode):
             raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
 
         result = operator(*arguments, **options)
-        if place is not HOST and not operator.is_view:
+        if place is not HOST:  # under inference_mode, some operators that count as views copy
             given = [storage_of(tensor) for tensor in inputs]
             for tensor in tensors_in(result):
                 if not any(storage_of(tensor) is storage for storage in given):
                     gpu.claim(tensor, place)
             is_kernel = "empty" not in name and name not in ("_local_scalar_dense", "_unsafe_view")
-            if place is GPU and is_kernel:
+            if place is GPU and is_kernel and not operator.is_view:
                 gpu.note("launches", name)
         return result
 
