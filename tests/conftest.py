@@ -16,7 +16,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 import pytest
 import torch
 
-from poptimal_cuda.engine import backend, memory, pipeline
+from poptimal_cuda.engine import backend, memory
 
 from . import simt
 from .fake_gpu import FakeGPU
@@ -119,7 +119,8 @@ def poison_new_memory(monkeypatch):
         return tensor
 
     monkeypatch.setattr(torch, "empty", lambda *sizes, **how: poisoned(empty(*sizes, **how)))
-    monkeypatch.setattr(pipeline, "return_scratch", lambda b: memory.return_scratch(poisoned(b)))
+    give_back = memory.Scratch.give_back
+    monkeypatch.setattr(memory.Scratch, "give_back", lambda own, b: give_back(own, poisoned(b)))
 
 
 @pytest.fixture

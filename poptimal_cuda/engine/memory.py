@@ -1,6 +1,7 @@
 """The memory budget for scratch, and the check that results and factors fit beside it."""
 
 import math
+import mmap
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ MB = 10**6
 CPU_BUDGET = 512 * MB
 _CPU_STEP = 24 * MB
 _ALWAYS_FITS = 32 * MB  # not worth asking the system about
+_SMALLEST_MAPPING = 1 << 16
 _HUGE_PAGE = 2 << 20
 _BYTES = {torch.uint8: 1, torch.int8: 1, torch.int32: 4, torch.float32: 4, torch.float64: 8}
 
@@ -70,24 +72,41 @@ def allocate_scratch(size: int, device: torch.device) -> Tensor:
     return allocate("the scratch memory", (size,), torch.uint8, device, "lower max_memory")
 
 
-# One buffer outlives its call on a CPU. The C library would scatter a series of them over the heap,
-# several times their size, and the system would clear each anew. On a GPU, torch sees to this.
+def allocate_lasting(size: int, device: torch.device) -> Tensor:
+    """Scratch that is kept while other buffers come and go, which would leave holes in a heap."""
+    if device.type != "cpu" or size < _SMALLEST_MAPPING:
+        return allocate_scratch(size, device)
+    check_fits("the scratch memory", size, device, "lower max_memory")
+    tensor = torch.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), dtype=torch.uint8)
+    prefer_huge_pages(tensor.data_ptr(), size)
+    return tensor
+
+
+# One small buffer outlives its call on a CPU. The C library would scatter a series of them over
+# the heap, several times their size, and the system would clear each anew. Torch sees to a GPU's.
 _spare: deque[Tensor] = deque(maxlen=1)
 
 
-def borrow_scratch(size: int, device: torch.device) -> Tensor:
-    """At least `size` bytes."""
-    if device.type == "cpu":
+class Scratch:
+    """Lends one buffer after another. On a CPU it keeps one of up to `most` bytes in between."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.most = device, 0
+        self._own: deque[Tensor] = deque(maxlen=1)
+
+    def borrow(self, size: int) -> Tensor:
+        """At least `size` bytes."""
+        if self.device.type != "cpu":
+            return allocate_scratch(size, self.device)
         with suppress(IndexError):
-            if (spare := _spare.pop()).shape[0] >= size:
+            if (spare := (self._own or _spare).pop()).shape[0] >= size:
                 return spare
             del spare
-    return allocate_scratch(size, device)
+        return allocate_scratch(size, self.device)
 
-
-def return_scratch(buffer: Tensor) -> None:
-    """The memory is free for the next borrower at once, even if a view of it is still held."""
-    if buffer.is_cpu and buffer.shape[0] <= _CPU_STEP:
-        _spare.append(buffer)
-    else:
-        buffer.untyped_storage().resize_(0)
+    def give_back(self, buffer: Tensor) -> None:
+        """The memory is free for the next borrower at once, even if a view of it is still held."""
+        if buffer.is_cpu and buffer.shape[0] <= max(_CPU_STEP, self.most):
+            (_spare if buffer.shape[0] <= _CPU_STEP else self._own).append(buffer)
+        else:
+            buffer.untyped_storage().resize_(0)

@@ -10,7 +10,7 @@ from . import backend
 from .backend import MASK_BITS, STRIDES, Batch, Images, PackedCameras, Pixels, RasterSettings
 from .cache import Cache
 from .inputs import PreparedScene
-from .memory import allocate, borrow_scratch, budget_for, return_scratch, step_bytes
+from .memory import Scratch, allocate, budget_for, step_bytes
 from .planning import Plan, Planner
 from .steps import Step
 
@@ -63,6 +63,7 @@ class Pipeline:
         self.budget = budget_for(max_memory, self.device)
         room = step_bytes(self.budget, self.device)
         self._planner = Planner(self.engine, cameras, self.budget, max_memory is None, room)
+        self._scratch = Scratch(self.device)
         self.cache: Cache | None = None
         self.expects_backward = False  # if so, a render of one batch keeps its sorted lists
         self._sorted: _Sorted | None = None
@@ -78,12 +79,21 @@ class Pipeline:
         Torch holds on to GPU memory that has been freed. So moments that will be read only `once`
         more are kept there, by default, only if they all fit in what one batch may take.
         """
+        if self._scratch.most:
+            return
         is_thrifty = once and self._planner.budget_is_default and self.device.type == "cuda"
         if self.cache is None or self.cache.layout != layout:
             self.cache = Cache(layout, self.room if is_thrifty else None)
         elif not once:
             self.cache.limit = None
         self._planner.room = step_bytes(self.budget // 4, self.device)
+
+    def keep_scratch(self) -> None:
+        """In place of moments, for many small jobs on a CPU that seldom ask for a view twice.
+
+        There, fresh memory for a view's moments can cost half as much as finding them.
+        """
+        self._scratch.most = max(1, self.budget // 2)
 
     def render(self, images: Images) -> None:
         for culled in self._cull(range(len(self.sizes)), "", 0):
@@ -165,10 +175,10 @@ class Pipeline:
 
     def _steps(self, culled: _Culled, layout: str) -> Iterator[Step]:
         if culled.plans:
-            pool = borrow_scratch(max(plan.size for plan in culled.plans), self.device)
+            pool = self._scratch.borrow(max(plan.size for plan in culled.plans))
             for plan in culled.plans:
                 yield self._step(self._batch(culled, plan), plan, layout, pool)
-            return_scratch(pool)
+            self._scratch.give_back(pool)
 
     def _step(self, batch: Batch, plan: Plan, layout: str, pool: Tensor) -> Step:
         if not layout:  # a render, which has no sums
@@ -182,10 +192,10 @@ class Pipeline:
         return step
 
     def _evict_for(self, culled: _Culled) -> int:
-        """Empties the cache if the batches need its memory. Returns the bytes that it may have."""
+        """Takes from the cache what the batches need. Returns the bytes that it may have."""
         free = self.budget - culled.reserve - max(self.room, *[plan.size for plan in culled.plans])
-        if self.cache is not None and self.cache.size > free:
-            self.cache.clear()
+        if self.cache is not None:
+            self.cache.shrink_to(free)
         return free
 
     def _moments_to_keep(
@@ -197,14 +207,14 @@ class Pipeline:
             return culled
         kept = culled._replace(cameras=culled.cameras[: len(masks)], masks=masks)
         plans, first = culled.plans[:count], 0
-        pool = borrow_scratch(max(plan.workspace_bytes for plan in plans), self.device)
+        pool = self._scratch.borrow(max(plan.workspace_bytes for plan in plans))
         for plan in plans:
             own, workspace = sums[first : first + plan.splats], pool[: plan.workspace_bytes]
             step = Step(self.engine, self._batch(kept, plan), cache.layout, own, workspace)
             cache.keep(self._filled(step), sums, first)
             first += plan.splats
             yield step
-        return_scratch(pool)
+        self._scratch.give_back(pool)
         return culled._replace(plans=culled.plans[count:])
 
     def _allocate_lists(self, plan: Plan, free: int) -> Tensor | None:
@@ -224,9 +234,9 @@ class Pipeline:
         plan = self._planner.sized(kept.plan, layout, available)
         if plan.size > available:
             return False
-        pool = borrow_scratch(plan.size, self.device)
+        pool = self._scratch.borrow(plan.size)
         yield self._filled(self._step(kept.batch, plan, layout, pool), kept.lists)
-        return_scratch(pool)
+        self._scratch.give_back(pool)
         return True
 
 
