@@ -54,7 +54,9 @@ class Criterion(ABC):
     takes_targets: ClassVar[bool] = False
     needs_cameras: ClassVar[bool] = False  # whether it reads the problem's context
     new_space: list[float] | None = None  # [C]: the share of each last gain that is unseen space
+    is_screened: ClassVar[bool] = False  # whether selection may rule views out by an estimate
     diminishing = False  # whether a view's gain provably never rises as the history grows
+    shrinking = False  # likewise for what is measured, where old gains are loose bounds or none
 
     def regularization_for(self, given: float | None) -> float:
         if given is None:
@@ -69,7 +71,7 @@ class Criterion(ABC):
             problem.history,
             problem.targets,
         )
-        self.structure = self.history.structure
+        self.problem, self.structure = problem, self.history.structure
         self.columns = self.structure.parameters.columns
         self.regularization = self.regularization_for(problem.regularization)
         self.weights = weights = problem.weights
@@ -90,6 +92,10 @@ class Criterion(ABC):
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
         """From those numbers to the gains of the cameras at `indices`."""
         return measured
+
+    def ceilings(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
+        """From upper bounds on those numbers to upper bounds on the gains, both on the CPU."""
+        return self.finish(measured, indices)
 
     def note_pick(self, index: int) -> None:  # noqa: B027
         """Called once a candidate has joined the history."""

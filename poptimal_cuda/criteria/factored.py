@@ -15,6 +15,7 @@ class FactoredCriterion(Criterion):
     needs_traces: ClassVar[bool] = False
     factor: Tensor  # [N, factor width]: of Sigma = (H + lambda I)^-1
     traces: Tensor  # [N]: tr(Sigma), if they are needed
+    trace: float  # their weighted sum
     scales: Tensor | None = None  # [N, D]: for "scaled_fall", which factorizes S H S + I
 
     def factorize(self, rows: Tensor | None = None) -> None:
@@ -25,6 +26,8 @@ class FactoredCriterion(Criterion):
             if self.needs_traces:
                 self.traces = torch.empty(count, dtype=torch.float64, device=device)
         self._fill_factor(rows)
+        if self.needs_traces:
+            self.trace = max(float(self._total(self.traces)), 1e-300)
 
     def _fill_factor(self, rows: Tensor | None) -> None:
         self.pipeline.engine.factorize(

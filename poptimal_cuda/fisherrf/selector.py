@@ -19,7 +19,7 @@ from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..util.checks import as_floats, as_number, check_choice, fields_of
 from ..util.progress import Progress
-from ..views.greedy import as_count, greedy
+from ..views.greedy import Greedy, as_count
 from ..views.scorer import Scorer
 from ..views.scoring import score_views
 from ..views.selection import select_views
@@ -159,7 +159,10 @@ class HRegSelector(torch.nn.Module):
         scorer = self.scorer(model, seen, candidates, background, poll)
         if self.I_test and count == 1:
             return [int(scorer.gains(range(len(candidates))).argmin())]
-        return [pick for pick, _ in greedy(scorer, count, [1.0] * len(candidates), Ranks(None))]
+        if count > 1:
+            scorer.pipeline.keep_moments(scorer.criterion.structure.layout)
+        picks = Greedy(scorer, [1.0] * len(candidates), Ranks(None)).picks(count)
+        return [pick for pick, _ in picks]
 
     def scorer(
         self, model: Any, seen: Cameras, candidates: Cameras, background: Tensor, poll: Progress

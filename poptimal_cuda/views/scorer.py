@@ -29,6 +29,7 @@ class Scorer:
         self.criterion, self.pipeline = criterion, criterion.pipeline
         self.owns_history = owns_history
         self.is_factorized = False
+        self.reserve = 0  # bytes of the pipeline's budget that something else has taken
         self.progress, self.done, self.total = progress, 0, 0
 
     def advance(self, done: int) -> None:
@@ -36,20 +37,34 @@ class Scorer:
         if self.progress is not None:
             self.progress(done, self.total)
 
+    def catch_up(self) -> None:
+        """Factorizes the history, unless that is done."""
+        if not self.is_factorized:
+            self.criterion.factorize()
+            self.is_factorized = True
+
     def gains(self, indices: Sequence[int]) -> Tensor:
         """For the cameras at `indices`."""
-        criterion, device = self.criterion, self.pipeline.device
+        return self.finish(self.measure(indices), indices)
+
+    def measure(self, indices: Sequence[int]) -> Tensor:
+        """What the criterion measures of those cameras."""
+        criterion, device, count = self.criterion, self.pipeline.device, len(self.pipeline.sizes)
         if not indices or not len(criterion.history):
             return torch.zeros(len(indices), dtype=torch.float64, device=device)
-        if not self.is_factorized:
-            criterion.factorize()
-            self.is_factorized = True
-        count = len(self.pipeline.sizes)
+        self.catch_up()
         measured = torch.empty(count, dtype=torch.float64, device=device)
-        self._measure(indices, measured)
-        gains = criterion.finish(
-            measured if indices == range(count) else measured[list(indices)], indices
-        )
+        reserve = criterion.reserve + self.reserve
+        for step in self.pipeline.moments(criterion.structure.layout, indices, reserve):
+            criterion.measure(step, measured)
+            self.advance(self.done + len(step))
+        return measured if list(indices) == list(range(count)) else measured[list(indices)]
+
+    def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
+        """From those numbers to gains."""
+        if not indices or not len(self.criterion.history):
+            return measured
+        gains = self.criterion.finish(measured, indices)
         if False in (finite := list(map(math.isfinite, gains.tolist()))):
             name = self.pipeline.names[indices[finite.index(False)]]
             raise ValueError(
@@ -58,18 +73,12 @@ class Scorer:
             )
         return gains
 
-    def _measure(self, indices: Sequence[int], measured: Tensor) -> None:
-        criterion = self.criterion
-        for step in self.pipeline.moments(criterion.structure.layout, indices, criterion.reserve):
-            criterion.measure(step, measured)
-            self.advance(self.done + len(step))
-
     def add(self, index: int) -> None:
         """Adds a camera to the history, which is copied first if it is still the caller's."""
         criterion = self.criterion
         if not self.owns_history:
             criterion.history, self.owns_history = criterion.history.copy(), True
-        for step in self.pipeline.moments(criterion.structure.layout, [index]):
+        for step in self.pipeline.moments(criterion.structure.layout, [index], self.reserve):
             criterion.history.add(step)
             touched = step.blended() if criterion.structure.name == "block" else None
         del step  # its memory is the factoring's now

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..criteria import DEFAULT, make_criterion
 from ..criteria.base import Criterion, Problem, as_gaussian_weights
 from ..criteria.i_optimality import IOptimality
+from ..criteria.sketch import Sketch, is_worth_sketching
 from ..engine.information import Information
 from ..engine.ranks import Ranks
 from ..raster.accumulation import hessian, start_hessian
@@ -20,9 +21,10 @@ from ..scene.settings import RenderSettings
 from ..space.space_map import SpaceMap
 from ..util.checks import check_type
 from ..util.progress import Progress, check_progress
-from .greedy import as_count, greedy
+from .greedy import Greedy, as_count
 from .scorer import Scorer, start_scorer
 from .scoring import as_costs
+from .screening import Screen
 
 
 class Selection(NamedTuple):
@@ -34,6 +36,15 @@ class Selection(NamedTuple):
     """[count] in float64: each pick's gain, given the picks before it."""
 
 
+class Choice(NamedTuple):
+    """A selection with what the commands and the report say of it, all on the host."""
+
+    indices: list[int]
+    gains: list[float]
+    new_space: list[float] | None  # the share of each pick's gain that is unseen space
+    first_gains: list[float]  # [C]: each candidate's by itself, estimated if it was screened out
+
+
 def select_views(
     gaussians: Gaussians,
     candidates: Cameras,
@@ -41,6 +52,7 @@ def select_views(
     *,
     count: int = 1,
     criterion: str | float = DEFAULT,
+    screening: bool = True,
     regularization: float | None = None,
     targets: Cameras | None = None,
     space: SpaceMap | None = None,
@@ -55,8 +67,12 @@ def select_views(
     """Picks `count` different candidates, adding each to a copy of `seen` before the next.
 
     Ties go to the lowest index. With `costs` it picks by gain for each unit of cost, and still
-    reports plain gains. A view is rendered only once if `max_memory` has room for its moments. The
-    other arguments are those of `score_views`, but the criterion is I unless one is given.
+    reports plain gains. The other arguments are those of `score_views`, but the criterion is
+    "explore" unless one is given.
+
+    For that criterion on a large job, every candidate is first estimated from a sample of the
+    Gaussians, and only those that could win are scored in full. The gains returned are exact, and
+    the sample is always the same. With `screening=False` the picks are exactly the greedy ones.
 
     Raises:
         ValueError: If no candidate has any gain.
@@ -64,44 +80,83 @@ def select_views(
     >>> best = select_views(gaussians, candidates, seen, count=3)
     >>> candidates[best.indices].names
     """
-    ranks = Ranks(group)
-    with ranks.together():
-        check_type("candidates", candidates, Cameras)
-        count, prices = as_count(count, len(candidates)), as_costs(costs, len(candidates)).tolist()
-        scorer = start_scorer(
-            gaussians,
-            candidates,
-            seen,
-            criterion,
-            ranks,
-            count,
-            prices,
-            regularization=regularization,
-            targets=targets,
-            space=space,
-            weights=weights,
-            pixel_weights=pixel_weights,
-            settings=settings,
-            max_memory=max_memory,
-            progress=progress,
-        )
-    scorer.criterion.prepare(ranks)
-    picks: list[int] = []
-    gains: list[float] = []
-    for pick, value in greedy(scorer, count, prices, ranks):
-        if value <= 0 and not picks:
-            raise ValueError(f"no candidate has any gain: {_likely_cause(scorer.criterion)}")
-        picks.append(pick)
-        gains.append(value)
-    if useless := gains.count(0):
+    choice = choose_views(
+        gaussians,
+        candidates,
+        seen,
+        count=count,
+        criterion=criterion,
+        screening=screening,
+        regularization=regularization,
+        targets=targets,
+        space=space,
+        weights=weights,
+        costs=costs,
+        pixel_weights=pixel_weights,
+        settings=settings,
+        max_memory=max_memory,
+        progress=progress,
+        group=group,
+    )
+    if useless := choice.gains.count(0):
         message = (
             f"{useless} of the {count} picks have no gain, and are only the lowest indices left"
         )
         warnings.warn(message, stacklevel=2)
     return Selection(
-        torch.tensor(picks, dtype=torch.int64, device=gaussians.device),
-        torch.tensor(gains, dtype=torch.float64, device=gaussians.device),
+        torch.tensor(choice.indices, dtype=torch.int64, device=gaussians.device),
+        torch.tensor(choice.gains, dtype=torch.float64, device=gaussians.device),
     )
+
+
+def choose_views(
+    gaussians: Gaussians,
+    candidates: Cameras,
+    seen: Hessian,
+    *,
+    count: int,
+    criterion: str | float = DEFAULT,
+    screening: bool = True,
+    costs: Tensor | None = None,
+    group: Any = None,
+    **options: Any,
+) -> Choice:
+    """`select_views` with the reasons, and with no warning of picks that gain nothing."""
+    ranks = Ranks(group)
+    with ranks.together():
+        check_type("candidates", candidates, Cameras)
+        check_type("screening", screening, bool)
+        count, prices = as_count(count, len(candidates)), as_costs(costs, len(candidates)).tolist()
+        scorer = start_scorer(
+            gaussians, candidates, seen, criterion, ranks, count, prices, screening, **options
+        )
+    chosen = scorer.criterion
+    screens = screening and is_worth_sketching(chosen)
+    if screens and scorer.pipeline.device.type == "cpu":
+        scorer.pipeline.keep_scratch()
+    elif count > 1:
+        scorer.pipeline.keep_moments(chosen.structure.layout)
+    chosen.prepare(ranks)
+    with ranks.together():
+        search = Greedy(scorer, prices, ranks, _start_screen(scorer) if screens else None)
+    picks: list[int] = []
+    gains: list[float] = []
+    for pick, value in search.picks(count):
+        if value <= 0 and not picks:
+            raise ValueError(f"no candidate has any gain: {_likely_cause(chosen)}")
+        picks.append(pick)
+        gains.append(value)
+    shares = None
+    if chosen.new_space is not None:  # only the rank that scored a pick knows its share
+        own = [chosen.new_space[pick] for pick in picks]
+        shares = ranks.maximum(torch.tensor(own, dtype=torch.float64, device="cpu")).tolist()
+    return Choice(picks, gains, shares, search.first_gains.tolist() if picks else [])
+
+
+def _start_screen(scorer: Scorer) -> Screen:
+    sketch = Sketch(scorer.criterion)
+    scorer.reserve = sketch.budget
+    return Screen(sketch)
 
 
 def _likely_cause(criterion: Criterion) -> str:

@@ -64,7 +64,8 @@ def test_bad_counts(count, message):
 
 @pytest.mark.parametrize(
     ("structure", "criterion"),
-    [("diagonal", "D"), ("diagonal", "fisherrf"), ("block", "D"), ("block2", "T")],
+    [("diagonal", name) for name in ("D", "fisherrf", "T", "I")]
+    + [("block", "D"), ("block2", "T")],
 )
 @pytest.mark.parametrize("max_memory", [None, 450_000], ids=["all cached", "some cached"])
 def test_caching_and_laziness_change_no_pick(device, structure, criterion, max_memory):
@@ -87,8 +88,18 @@ def test_caching_and_laziness_change_no_pick(device, structure, criterion, max_m
     assert best.indices.tolist() == picks
 
 
-@pytest.mark.parametrize(("criterion", "is_lazy"), [("D", True), ("T", False)])
-def test_each_view_is_rendered_once_and_only_d_is_lazy(monkeypatch, criterion, is_lazy):
+@pytest.mark.parametrize(
+    ("criterion", "structure", "is_lazy"),
+    [
+        ("D", "block2", True),
+        ("T", "diagonal", True),
+        ("I", "diagonal", True),
+        ("T", "block2", False),
+    ],
+)
+def test_each_view_is_rendered_once_and_scored_only_while_it_could_win(
+    monkeypatch, criterion, structure, is_lazy
+):
     views = {"moments": 0, "score": 0}
     for name in views:
 
@@ -97,9 +108,8 @@ def test_each_view_is_rendered_once_and_only_d_is_lazy(monkeypatch, criterion, i
             call(engine, batch, *rest)
 
         monkeypatch.setattr(backend._native.Engine, name, counted)
-    po.select_keyframes(
-        scenes.random_gaussians(2, 150, spread=2), scenes.sphere(50), count=8, criterion=criterion
-    )
+    gaussians, cameras = scenes.random_gaussians(2, 150, spread=2), scenes.sphere(50)
+    po.select_keyframes(gaussians, cameras, count=8, criterion=criterion, structure=structure)
     assert views["moments"] == 50
     assert (views["score"] < sum(range(43, 51))) == is_lazy
 
