@@ -31,6 +31,7 @@ _FLOOR = 0.01  # of each of the two shares stands in for the other, so that neit
 class Explore(IOptimality):
     name = "explore"
     needs_cameras = True
+    is_screened = True
     new_space: list[float]
 
     def bind(self, problem: Problem) -> None:
