@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..scene.gaussians import Gaussians
-from .limits import check_gaussians
+from .limits import MAX_SETTINGS, check_gaussians, read_text
 
 # Before it, a crafted file can run code even under weights_only (CVE-2026-24747).
 SAFE_TORCH = "2.10"
@@ -21,6 +21,7 @@ _SPLATFACTO_KEY = re.compile(r"(?:module\.)?_model\.(?:module\.)?(?:gauss_params
 
 class Checkpoint(NamedTuple):
     gaussians: Gaussians
+    is_nerfstudios: bool = False
     # Only FisherRF's states these.
     iteration: int | None = None
     trained_on: list[int] | None = None  # counted among its training cameras
@@ -38,13 +39,12 @@ def read(path: Path) -> Checkpoint:
     if "model_params" in keys:
         views = content.get("train_idx")
         trained_on = None if views is None else [int(view) for view in views]
-        return Checkpoint(
-            _from_inria(content["model_params"]), int(content.get("first_iter", 0)), trained_on
-        )
+        gaussians, step = _from_inria(content["model_params"]), int(content.get("first_iter", 0))
+        return Checkpoint(gaussians, iteration=step, trained_on=trained_on)
     if "splats" in keys:
         return Checkpoint(_from_gsplat(path, content))
     if "pipeline" in keys:
-        return Checkpoint(_from_nerfstudio(content["pipeline"]))
+        return Checkpoint(_from_nerfstudio(content["pipeline"]), is_nerfstudios=True)
     raise ValueError("it is a torch file, but not of Inria, FisherRF, gsplat or nerfstudio")
 
 
@@ -90,10 +90,14 @@ def _from_gsplat(path: Path, content: dict[str, Any]) -> Gaussians:
     """A run on several GPUs leaves a share of the Gaussians in each rank's file."""
     if "app_module" in content or "features" in content["splats"]:
         raise ValueError("its colors come from an appearance network (app_opt), not from SH")
+    config = path.absolute().parent.parent / "cfg.json"  # only the 2DGS trainer has a model_type
+    if config.is_file() and re.search(r'"model_type": ?"2dgs', read_text(config, MAX_SETTINGS)):
+        raise ValueError("it is from gsplat's 2DGS trainer, so it holds 2D Gaussians, not 3D ones")
     shares = [(content if file == path else _unpickle(file))["splats"] for file in ranks_of(path)]
-    return Gaussians.from_gsplat(
-        {name: torch.cat([_plain(share[name]) for share in shares]) for name in shares[0]}
-    )
+    splats = {name: torch.cat([_plain(share[name]) for share in shares]) for name in shares[0]}
+    if "means3d" in splats:  # before gsplat 1.1
+        splats["means"] = splats["means3d"]
+    return Gaussians.from_gsplat(splats)
 
 
 def ranks_of(path: Path) -> list[Path]:

@@ -29,7 +29,7 @@ def assemble(
     *,
     antialiased: bool = False,
 ) -> Gaussians:
-    """`alphas` are bytes, of which 0 and 255 give infinite logits. `rest` is [N, K - 1, 3]."""
+    """`alphas` run to 255. That and 0 give infinite logits. `rest` is [N, K - 1, 3]."""
     sh = dc[:, None] if rest is None else np.concatenate([dc[:, None], rest], 1, dtype=np.float32)
     tensors = [
         torch.from_numpy(np.array(a, np.float32, order="C")) for a in (means, log_scales, quats)
@@ -71,7 +71,7 @@ def read_splat(path: Path) -> Gaussians:
     return assemble(rows["means"], log_scales, rows["quats"] / 128 - 1, rows["rgba"][:, 3], dc)
 
 
-def unpack_ply(elements: dict[str, Array], *, antialiased: bool) -> Gaussians:
+def unpack_ply(elements: dict[str, Array]) -> Gaussians:
     """PlayCanvas's compressed ply, from the rows of its elements chunk, vertex and perhaps sh."""
     chunks, rows = elements["chunk"], elements["vertex"]
     if len(chunks) != -(-len(rows) // _CHUNK):
@@ -108,7 +108,6 @@ def unpack_ply(elements: dict[str, Array], *, antialiased: bool) -> Gaussians:
         rows["packed_color"] & 255,
         (rgb - 0.5) / SH_DC,
         rest,
-        antialiased=antialiased,
     )
 
 

@@ -1,4 +1,4 @@
-"""Niantic's .spz: versions 2 and 3 are one gzip stream, and version 4 is a zstd stream a field."""
+"""Niantic's .spz: versions 2 and 3 are one gzip stream, or bare; version 4 has zstd streams."""
 
 import gzip
 import struct
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..scene.gaussians import Gaussians
 from .limits import MAX_SETTINGS, check_expansion, check_gaussians
+from .model_file import ModelFile
 from .packed import Array, assemble, complete_quaternions, fields
 
 MAGIC = b"NGSP"
@@ -18,12 +18,12 @@ _AXES_EXTENSION, _RIGHT_UP_BACK = 0xADBE0003, 4
 _ODD_IN = "y z x xy yz - xz - y xyz y z x z x"
 
 
-def read(path: Path, *, gzipped: bool) -> Gaussians:
+def read(path: Path, *, gzipped: bool) -> ModelFile:
     with gzip.open(path) if gzipped else path.open("rb") as file:
         magic, version, count, degree, fraction, flags, _ = _HEADER.unpack(file.read(_HEADER.size))
         if magic != MAGIC:
             raise ValueError("it is gzipped, but is not a .spz: unpack it first")
-        if version not in ((2, 3) if gzipped else (4,)):
+        if version not in ((2, 3) if gzipped else (2, 3, 4)):
             raise ValueError(f"it is a .spz of version {version}, and versions 2 to 4 can be read")
         if degree > 3:
             raise ValueError(f"it has SH degree {degree}, and the limit is 3")
@@ -31,7 +31,7 @@ def read(path: Path, *, gzipped: bool) -> Gaussians:
         sizes = [count * width for width in (9, 1, 3, 3, 3 if version == 2 else 4, 3 * higher)]
         check_gaussians(count, higher + 1)
         check_expansion(path.stat().st_size, sum(sizes))
-        if gzipped:
+        if version < 4:
             streams = [file.read(size) for size in sizes]
             extensions = file.read(MAX_SETTINGS)  # reaching the end also checks the checksum
         else:
@@ -50,9 +50,10 @@ def read(path: Path, *, gzipped: bool) -> Gaussians:
         parts = fields(turns.view("<u4"), 2, 1, 9, 1, 9, 1, 9)
         xyzw = complete_quaternions((1 - 2.0 * parts[:, 1::2]) * parts[:, 2::2] / 511, parts[:, 0])
 
-    flips = _flips(extensions if flags & _EXTENDED else b"")
+    axes = _stated_axes(extensions if flags & _EXTENDED else b"")
+    flips = _flips(axes or _RIGHT_UP_BACK)
     signs = [np.prod(flips[[axis in odd for axis in "xyz"]]) for odd in _ODD_IN.split()[:higher]]
-    return assemble(
+    gaussians = assemble(
         means * flips,
         scales.reshape(count, 3) / 16 - 10,
         np.column_stack([xyzw[:, 3], xyzw[:, :3] * flips * flips.prod()]),
@@ -63,6 +64,8 @@ def read(path: Path, *, gzipped: bool) -> Gaussians:
         / 128,
         antialiased=bool(flags & _ANTIALIASED),
     )
+    # The format asks for right, up and back, but converters now leave a ply's axes as they are.
+    return ModelFile(path, gaussians, unsure_axis=None if axes else "x")
 
 
 def _read_streams(data: bytes, sizes: list[int]) -> tuple[list[bytes], bytes]:
@@ -82,14 +85,19 @@ def _read_streams(data: bytes, sizes: list[int]) -> tuple[list[bytes], bytes]:
     return streams, extensions
 
 
-def _flips(extensions: bytes) -> Array:
-    """The sign of each axis that takes the file's to the ply's right, down and forward."""
-    axes, at = _RIGHT_UP_BACK, 0
+def _stated_axes(extensions: bytes) -> int:
+    """The format's number for them, or 0."""
+    axes, at = 0, 0
     while at < len(extensions):
         kind, length = struct.unpack_from("<II", extensions, at)
         if kind == _AXES_EXTENSION:
             axes = struct.unpack_from("<I", extensions, at + 8)[0] or axes
         at += 8 + length
+    return axes
+
+
+def _flips(axes: int) -> Array:
+    """The sign of each axis that takes the file's to the ply's right, down and forward."""
     if axes > 8:
         raise ValueError("its axes are in another order than x across and y upright")
     right, up, forward = (axes - 1 >> bit & 1 for bit in range(3))

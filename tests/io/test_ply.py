@@ -94,7 +94,7 @@ FAULTS = {
     "2DGS": without("scale_2"),
     "44 f_rest columns": without("f_rest_44"),
     "no column opacity": without("opacity"),
-    r"means\[2\] must be finite": ply_bytes({**COLUMNS, "y": np.float32([0, 0, np.nan] * 3)}),
+    r"means\[1\] must be finite": ply_bytes({**COLUMNS, "y": np.float32([0, np.nan, np.nan] * 3)}),
 }
 
 
@@ -104,6 +104,7 @@ def test_faults_name_the_file_and_the_cause(load, message):
         load(FAULTS[message])
 
 
+@pytest.mark.filterwarnings("ignore:.*are left out")
 @pytest.mark.parametrize("clean", [BINARY, TEXT], ids=["binary", "ascii"])
 def test_damage_gives_a_scene_or_a_value_error(load, clean):
     choose, refused = random.Random(0), 0

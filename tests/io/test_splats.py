@@ -166,7 +166,7 @@ FAULTS = {
     "too small for its 5,000": lambda: formats.zipped(formats.sog_files(SMALL, count=5000)),
     "SH degree 4": lambda: spz_header(1, degree=4),
     "version 9": lambda: spz_header(1, version=9),
-    "not a SOG of version 2": lambda: formats.zipped(formats.sog_files(SMALL, version=None)),
+    "SOG of version 4": lambda: formats.zipped(formats.sog_files(SMALL, version=4)),
     "2DGS": lambda: formats.zipped(formats.sog_files(SMALL, model="2dgs")),
     "gzipped, but is not a .spz": lambda: gzip.compress(b"ply" * 9),
     "zip archive, but not": lambda: formats.zipped({"a.txt": b""}),
@@ -206,7 +206,7 @@ def test_a_cut_off_file_is_refused(load, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*are left out")
 def test_damage_gives_a_scene_or_a_value_error(load, name):
     choose, clean, refused = random.Random(0), WRITERS[name](SMALL), []
 
