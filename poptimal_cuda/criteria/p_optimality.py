@@ -11,16 +11,17 @@ from torch import Tensor
 
 from ..engine.steps import Step
 from .base import Criterion
+from .custom import BlockCriterion, Chunk, HistoryChunk
+from .custom_runner import Custom
 
 
 def log_power_mean(logs: Tensor, power: float, weights: Tensor | None = None) -> Tensor:
     """The log of the power mean of exp(logs) along the last axis, for any power."""
     shares = None
     if weights is not None:
-        logs, shares = (
-            logs[weights > 0],
-            weights[weights > 0] / weights.sum(dtype=torch.float64)[None],
-        )
+        counted = (weights > 0).nonzero()[:, 0]
+        logs = logs.index_select(-1, counted)
+        shares = weights[counted] / weights.sum(dtype=torch.float64)[None]
 
     def mean(values: Tensor) -> Tensor:
         return values.mean(-1) if shares is None else values @ shares
@@ -33,81 +34,75 @@ def log_power_mean(logs: Tensor, power: float, weights: Tensor | None = None) ->
     return extreme + mean(torch.expm1(power * (logs - extreme[..., None]))).log1p() / power
 
 
-class POptimality(Criterion):
-    """Any power, from the eigenvalues of each touched Gaussian's new block, a chunk at a time."""
-
-    name = "p"
-    power: float
-    logs: Tensor  # [N, D]: the log of each variance
-    levels: Tensor  # [N]: log U_p of each Gaussian
+class PowerMean(BlockCriterion):
+    """Any power. A Gaussian's gain is the fall in the log of its own U_p."""
 
     def __init__(self, power: float) -> None:
         self.power = power
 
+    def summarize(self, chunk: HistoryChunk) -> Tensor:
+        """[n, 1 + D]: log U_p, then the log of each variance."""
+        logs = -chunk.eigenvalues.log()
+        return torch.cat([log_power_mean(logs, self.power)[:, None], logs], dim=1)
+
+    def gains(self, chunk: Chunk) -> Tensor:
+        level, before = chunk.summary[:, 0], chunk.summary[:, 1:]
+        return self._fall(level, before, (before + chunk.eigenvalues_after.log()).clamp_(min=0))
+
+    def total(self, gains: Tensor, summary: Tensor | None, weights: Tensor | None) -> Tensor:
+        assert summary is not None
+        levels = summary[:, 0]
+        fall = self._fall(log_power_mean(levels, self.power, weights), levels, gains, weights)
+        # Less than this is the rounding of an eigenvalue.
+        fall = fall * (fall > 1e-12) if math.isinf(self.power) else fall.abs()
+        count = len(levels) if weights is None else weights.sum(dtype=torch.float64)
+        return count * (summary.shape[1] - 1) / 2 * fall
+
+    def changes(self, level: Tensor, logs: Tensor, falls: Tensor) -> Tensor:
+        """In each variance^p, as a share of the mean of those, whose log is p times `level`."""
+        return (self.power * (logs - level[..., None])).exp() * torch.expm1(-self.power * falls)
+
+    def _fall(
+        self, level: Tensor, logs: Tensor, falls: Tensor, weights: Tensor | None = None
+    ) -> Tensor:
+        """Of `level`, the log power mean of `logs`, when those go down by `falls`."""
+        if self.power == 0:
+            return log_power_mean(falls, 0, weights)
+        coarse = level - log_power_mean(logs - falls, self.power, weights)
+        if math.isinf(self.power):
+            return coarse
+        # One view barely moves a mean of millions of terms, so a small change is summed by itself.
+        change = log_power_mean(self.changes(level, logs, falls), 0, weights)
+        return torch.where(change.abs() < 0.5, -change.log1p() / self.power, coarse)
+
+
+class POptimality(Custom):
+    name = "p"
+    power: float
+    rule: PowerMean
+
+    def __init__(self, power: float) -> None:
+        super().__init__(PowerMean(power))
+        self.power, self.label = power, self.name
+
     def why_no_gain(self) -> str:
         if math.isfinite(self.power):
-            return super().why_no_gain()
+            return Criterion.why_no_gain(self)
         name, end = ("E", "largest") if self.power > 0 else ("-inf", "smallest")
         return (
             f"criterion {name} follows only the {end} variance, which stays as it is unless a "
             "view bears on that very parameter. Use D or T"
         )
 
-    @property
-    def reserve(self) -> int:
-        return max(min(self.pipeline.budget // 8, self.pipeline.room), self.structure.least_scratch)
-
-    def factorize(self, rows: Tensor | None = None) -> None:
-        values = self.history.values
-        if rows is None:
-            self.logs = self.structure.allocate(
-                "the spectrum", len(values), self.structure.size, torch.float64, values.device
-            )
-            self.levels = self.logs.new_empty(len(values))
-        for chunk in self._chunks(rows):
-            self.logs[chunk] = logs = self._log_variances(values[chunk])
-            self.levels[chunk] = log_power_mean(logs, self.power)
-        self.level = log_power_mean(self.levels, self.power, self.weights)
-
-    def _log_variances(self, values: Tensor) -> Tensor:
-        return -(self.structure.eigenvalues(values) + self.regularization).log()
-
-    def _updates(self, view: Step) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
-        """For each chunk: its weights, the Gaussians that are touched, and their log variances."""
-        values = self.history.values
-        for run in self.structure.chunks(len(values), self.reserve):
-            added = torch.zeros_like(values[run])
-            view.add_to(added, self.columns, self.structure.name, run.start)
-            weights = (
-                self.levels.new_ones(len(added)) if self.weights is None else self.weights[run]
-            )
-            touched = ((added.amax(1) > 0) & (weights > 0)).nonzero()[:, 0]
-            logs = self._log_variances(values[run][touched].double() + added[touched])
-            yield run, weights, touched, torch.minimum(logs, self.logs[run][touched])
-
-    def _log_ratio(self, view: Step) -> Tensor:
-        """log(U_p before / U_p after)."""
-        power, levels = self.power, self.levels.clone()
-        change = torch.zeros_like(self.level)  # in the mean of variance^p, relative to what it was
-        for run, weights, touched, after in self._updates(view):
-            levels[run][touched] = log_power_mean(after, power)
-            if math.isfinite(power):
-                before = self.logs[run][touched]
-                shares = weights[touched, None] * torch.exp(power * (before - self.level))
-                change += (shares * torch.expm1(power * (after - before))).sum() / (
-                    2 * self.half_count
-                )
-            elif power > 0 and ((levels[run] >= self.level) & (weights > 0)).any():
-                return change  # a largest variance is still there
-        coarse = self.level - log_power_mean(levels, power, self.weights)
-        if math.isinf(power):
-            return coarse * (coarse > 1e-12)  # less is the rounding of an eigenvalue
-        # One view barely moves a mean of millions of terms, so a small change is summed by itself.
-        return torch.where(change.abs() < 0.5, -change.log1p() / power, coarse)
-
-    def measure(self, step: Step, out: Tensor) -> None:
-        for view, index in enumerate(step.batch.indices):
-            out[index] = self.half_count * self._log_ratio(step.part(view, view + 1)).abs()
+    def gaussian_gains(self, step: Step) -> Tensor:
+        """In proportion to each Gaussian's part in the change of U_p."""
+        gains = self._own_gains(step)
+        if self.power != 0:
+            assert self.summaries is not None
+            levels = self.summaries[:, 0]
+            level = log_power_mean(levels, self.power, self.weights)
+            gains = self.rule.changes(level, levels, gains).abs()
+        return gains if self.weights is None else (gains * self.weights).nan_to_num_(0)
 
 
 class EOptimality(POptimality):
@@ -118,3 +113,17 @@ class EOptimality(POptimality):
 
     def __init__(self) -> None:
         super().__init__(math.inf)
+
+    def _pairs(self, step: Step, places: Tensor) -> Iterator[tuple[Tensor, Chunk]]:
+        """Stops once each view has left a largest variance as it is, which is nearly at once."""
+        assert self.summaries is not None
+        levels = self.summaries[:, 0]
+        is_largest = levels >= log_power_mean(levels, math.inf, self.weights)
+        if self.weights is not None:
+            is_largest &= self.weights > 0
+        stuck = levels.new_zeros(len(step))
+        for views, chunk in super()._pairs(step, places):
+            yield views, chunk
+            stays = is_largest[chunk.rows] & (self.rule.gains(chunk) == 0)
+            if stuck.index_add_(0, views, stays.double()).all():
+                return
