@@ -22,7 +22,7 @@ from ..scene.poses import upright_frame
 from ..scene.upright import up_of
 from ..util.colors import RAMP, as_bytes, as_picture, heat, usual_range
 from ..util.files import replacing
-from ..views.proposals import core_of
+from ..views.proposals.survey import core_of
 from ..views.variance import render_variance
 
 _POINTS = 40_000  # Gaussians in the 3D view

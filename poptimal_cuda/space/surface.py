@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..scene.gaussians import Gaussians
 
@@ -16,7 +17,6 @@ class Surface(NamedTuple):
     """On the CPU, in float32. Each point stands for the same opaque area."""
 
     points: Tensor  # [n, 3], relative to the center that was asked for
-    normals: Tensor  # [n, 3], of either sign: the thin axis of each point's Gaussian
     area: float
 
 
@@ -34,12 +34,10 @@ def sample_surface(gaussians: Gaussians, center: Tensor, radius: float, area: fl
     count, step = min(int(total), _MOST), max(1.0, total / _MOST)
     marks = (torch.arange(count, dtype=torch.float64, device=means.device) + 0.5) * step
     rows = torch.searchsorted(totals, marks)
-    thin = (scales.argmin(1)[:, None] == torch.arange(3, device=means.device)).float()
-    quats = torch.nn.functional.normalize(quats.float())
-    table = torch.cat([offsets, scales, thin, quats], dim=1)[rows].cpu()
-    offsets, scales, thin, quats = table.split([3, 3, 3, 4], dim=1)
+    table = torch.cat([offsets[rows], scales[rows], normalize(quats[rows].float())], dim=1).cpu()
+    offsets, scales, quats = table.split([3, 3, 4], dim=1)
     spread = torch.randn(count, 3, generator=torch.Generator().manual_seed(0), device="cpu")
-    return Surface(offsets + _turned(scales * spread, quats), _turned(thin, quats), area * step)
+    return Surface(offsets + _turned(scales * spread, quats), area * step)
 
 
 def _turned(vectors: Tensor, quats: Tensor) -> Tensor:

@@ -24,7 +24,10 @@ def test_distances_are_those_to_the_walls():
     true = (torch.tensor([2.5, 2, 1.3]) - (points - torch.tensor([-2.5, 0, 1.3])).abs()).amin(1)
     assert (free.distance(points) - true).abs().max() < 1.5 * free.cell
     assert true.min() > 0.5 - free.cell
-    assert len(points) * free.cell**3 > 0.7 * (4 * 3 * 1.6)
+    inner = torch.tensor([2.5, 2, 1.3]) - 0.5 - 2 * free.cell
+    draws = 2 * torch.rand(500, 3, generator=torch.Generator().manual_seed(0)) - 1
+    points = torch.tensor([-2.5, 0, 1.3]) + inner * draws
+    assert free.contains(points[points[:, 2] > 1.3]).all()  # much that is lower was out of frame
 
 
 def test_all_round_a_lone_object_is_free():

@@ -100,6 +100,10 @@ def test_cameras_that_look_about_a_room_stay_in_it():
         ({"count": 10**9}, "count must be from 1 to 100000"),
         ({"box": (1, 2, 3)}, r"box must have shape \[2, 3\]"),
         ({"up": (0, 0, 0)}, "up must be a finite direction"),
+        ({"start": (0, math.nan, 0)}, "must be finite"),
+        ({"height": (2, 1)}, "the lowest and then the highest"),
+        ({"within": 1}, "within needs a start or some seen cameras"),
+        ({"like": one_side(), "height": (50, 60)}, "no pose is in free space and within the"),
         ({"gaussians": scenes.random_gaussians(0, 0)}, "something to look at"),
     ],
 )
