@@ -104,7 +104,7 @@ def add_method(parser: argparse.ArgumentParser, *, criterion: str) -> Add:
         "--criterion",
         type=argument_types.parse_criterion,
         default=criterion,
-        help=f"explore, I, T, A, D, E, fisherrf or a number p (default: {criterion})",
+        help=f"explore, I, T, A, D, E, fisherrf, a number p or FILE.py:NAME (default: {criterion})",
     )
     add(
         "--structure",
