@@ -10,6 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .criteria.custom import BlockCriterion as BlockCriterion
+    from .criteria.custom import Chunk as Chunk
     from .criteria.uncertainty import uncertainty as uncertainty
     from .io.cameras import load_cameras as load_cameras
     from .io.outputs import Scene as Scene
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from .scene.gaussians import Gaussians as Gaussians
     from .scene.settings import RenderSettings as RenderSettings
     from .space.space_map import SpaceMap as SpaceMap
+    from .views.gaussian_gains import gaussian_gains as gaussian_gains
     from .views.proposals import propose_views as propose_views
     from .views.scoring import score_views as score_views
     from .views.selection import Selection as Selection
@@ -41,7 +44,9 @@ __version__ = "0.1.0"
 # Names load on first use: `poptimal --help` need not wait for torch, and `poptimal doctor` can
 # report on an install that is broken.
 _MODULE_FROM_NAME = {
+    "BlockCriterion": "criteria.custom",
     "Cameras": "scene.cameras",
+    "Chunk": "criteria.custom",
     "GaussNewton": "raster.fitting",
     "Gaussians": "scene.gaussians",
     "Hessian": "raster.hessians",
@@ -52,6 +57,7 @@ _MODULE_FROM_NAME = {
     "SpaceMap": "space.space_map",
     "Selection": "views.selection",
     "gauss_newton": "raster.fitting",
+    "gaussian_gains": "views.gaussian_gains",
     "hessian": "raster.accumulation",
     "load_cameras": "io.cameras",
     "load_gaussians": "io.splats",

@@ -17,7 +17,7 @@ def main() -> None:
     add(
         "--criterion",
         type=parse_criterion,
-        help="pick by T, A, D, E or a number p, on the exact Hessian",
+        help="pick by T, A, D, E, a number p or your own FILE.py:NAME, on the exact Hessian",
     )
     add(
         "--structure",

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..criteria import make_criterion
 from ..criteria.base import Problem
+from ..criteria.custom import CriterionLike
 from ..criteria.fisherrf_score import FisherRFScore
 from ..engine.information import Information
 from ..engine.parameters import Parameters
@@ -57,7 +58,7 @@ class HRegSelector(torch.nn.Module):
     def __init__(
         self,
         args: Any,
-        criterion: str | float | None = None,
+        criterion: CriterionLike | None = None,
         structure: str = "diagonal",
         max_memory: int | None = None,
     ) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..criteria import make_criterion
 from ..criteria.base import Context, Criterion, Problem, as_gaussian_weights
+from ..criteria.custom import CriterionLike
 from ..engine.ranks import Ranks
 from ..raster.hessians import Hessian
 from ..raster.pipelines import pipeline_for
@@ -91,7 +92,7 @@ def start_scorer(
     gaussians: Gaussians,
     candidates: Cameras,
     seen: Hessian,
-    criterion: str | float,
+    criterion: CriterionLike,
     ranks: Ranks,
     *also_shared: object,
     regularization: float | None = None,
@@ -135,6 +136,8 @@ def start_scorer(
         problem.context = Context(gaussians, seen.settings, candidates, past, targets, space)
         also_shared += (past.viewmats, space and space.pack()[0])
     chosen.bind(problem)
-    asked = (criterion, regularization, seen.structure, seen.parameters, weights, problem.targets)
+    # A function's own repr has its address, which differs from rank to rank.
+    named = criterion if isinstance(criterion, str | int | float) else chosen
+    asked = (named, regularization, seen.structure, seen.parameters, weights, problem.targets)
     ranks.describe(pipeline, *asked, *also_shared)
     return Scorer(chosen, progress, owns_history=has_moved)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..criteria.custom import CriterionLike
 from ..engine.ranks import Ranks
 from ..raster.hessians import Hessian
 from ..scene.cameras import Cameras
@@ -30,7 +31,7 @@ def score_views(
     candidates: Cameras,
     seen: Hessian,
     *,
-    criterion: str | float = "D",
+    criterion: CriterionLike = "D",
     regularization: float | None = None,
     targets: Cameras | None = None,
     space: SpaceMap | None = None,
@@ -52,7 +53,8 @@ def score_views(
         criterion: "T" (p = 1), "A" (-1), "D" (0), "E" (infinity) or any p, for the gain
             (l / 2) log(U_p before / U_p after) over l parameters. For D that is the expected
             information in nats. "I" is T with each parameter weighted by how much it shows in the
-            target views. "fisherrf" gives tr(H_view Sigma).
+            target views. "fisherrf" gives tr(H_view Sigma). For your own, give a function of the
+            history's and a view's blocks, or a `BlockCriterion`.
         regularization: lambda in Sigma = (H + lambda I)^-1. It is 1e-6 by default, and 0 for I,
             which has a prior of its own.
         targets: For I: the views that should render well. By default they are the candidates, so

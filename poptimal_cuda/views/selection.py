@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..criteria import DEFAULT, make_criterion
 from ..criteria.base import Criterion, Problem, as_gaussian_weights
+from ..criteria.custom import CriterionLike
 from ..criteria.i_optimality import IOptimality
 from ..criteria.sketch import Sketch, is_worth_sketching
 from ..engine.information import Information
@@ -51,7 +52,7 @@ def select_views(
     seen: Hessian,
     *,
     count: int = 1,
-    criterion: str | float = DEFAULT,
+    criterion: CriterionLike = DEFAULT,
     screening: bool = True,
     regularization: float | None = None,
     targets: Cameras | None = None,
@@ -115,7 +116,7 @@ def choose_views(
     seen: Hessian,
     *,
     count: int,
-    criterion: str | float = DEFAULT,
+    criterion: CriterionLike = DEFAULT,
     screening: bool = True,
     costs: Tensor | None = None,
     group: Any = None,
@@ -205,7 +206,7 @@ def removal_losses(
     gaussians: Gaussians,
     cameras: Cameras,
     *,
-    criterion: str | float = IOptimality.name,
+    criterion: CriterionLike = IOptimality.name,
     regularization: float | None = None,
     weights: Tensor | None = None,
     structure: str = "diagonal",
