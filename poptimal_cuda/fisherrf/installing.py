@@ -6,6 +6,9 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from typing import Any
 
+import numpy as np
+import torch
+
 from ..util.checks import check_choice
 from .rasterizer import (
     DepthRasterizer,
@@ -38,11 +41,20 @@ def install(fork: str | None = None, *, selector: bool | Callable[[Any], Any] = 
             GaussianRasterizer=rasterizer,
             GaussianRasterizationSettings=GaussianRasterizationSettings,
         )
+    _allow_numpy_numbers()
     if selector:
         chosen = selector if callable(selector) else HRegSelector
         _register("active.H_reg", HRegSelector=chosen)
         if methods := getattr(sys.modules.get("active"), "methods_dict", None):
             methods["H_reg"] = chosen
+
+
+def _allow_numpy_numbers() -> None:
+    """FisherRF reloads its checkpoint after each pick, where torch 2.6 and later refuse them."""
+    if hasattr(torch.serialization, "add_safe_globals"):
+        kinds = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
+        scalar: Any = np.float64().__reduce__()[0]
+        torch.serialization.add_safe_globals([scalar, np.dtype, *kinds])
 
 
 def _register(name: str, **members: object) -> None:

@@ -112,12 +112,15 @@ def test_only_a_call_to_exit_is_a_runtime_error(monkeypatch, criterion):
 
 SCRIPT = """
 import importlib.util, sys
+import numpy, torch
 from modified_diff_gaussian_rasterization import GaussianRasterizer
 from modified_diff_gaussian_rasterization_depth import GaussianRasterizationSettings
 from active import methods_dict
 from tests.fisherrf.inria import arguments
 
 if __name__ == "__main__":
+    torch.save({"radius": numpy.float32(2), "rate": numpy.float64(1e-4)}, __file__ + ".ckpt")
+    assert torch.load(__file__ + ".ckpt") == {"radius": 2, "rate": 1e-4}
     selector = methods_dict["H_reg"](arguments())
     print(sys.argv[1:], GaussianRasterizer.__module__, getattr(selector, "criterion", "theirs"),
           bool(importlib.util.find_spec("diff_gaussian_rasterization")))
