@@ -203,8 +203,11 @@ class FreeSpace:
         is_reached = np.isin(labels, labels[is_beside]) & (labels > 0) | is_beside
         # Space that is seen through a window is free, but nobody can stand there.
         has_ground = np.logical_or.accumulate(ndimage.maximum_filter(is_hit, 3) & is_solid, axis=2)
-        if not self.is_lone and has_ground.any(2)[is_reached.any(2)].mean() > _GROUNDED:
-            is_reached &= has_ground | is_beside.any(2, keepdims=True)
+        plan = has_ground.any(2)
+        if not self.is_lone and plan[is_reached.any(2)].mean() > _GROUNDED:
+            # The floor at a photographer's feet is out of frame.
+            is_underfoot = ndimage.binary_fill_holes(plan) & ~plan | is_beside.any(2)
+            is_reached &= has_ground | is_underfoot[..., None]
         self._is_reached = torch.from_numpy(is_reached).flatten()
         self._distances = torch.from_numpy((gaps - 0.5).clip(min=0) * self.cell).float().flatten()
 
