@@ -1,0 +1,1 @@
+"""Predicted errors, forecasts in decibels and keyframes before training, against the truth."""

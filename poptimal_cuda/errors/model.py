@@ -1,0 +1,195 @@
+"""The expected error of any view of a trained model."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..raster.accumulation import hessian
+from ..raster.hessians import Hessian
+from ..raster.rendering import new_images
+from ..scene.cameras import Cameras
+from ..scene.gaussians import SH_DC, Gaussians
+from ..scene.spacing import pose_features, representatives
+from ..util.checks import check_type
+from .advice import Advice, Prospect, advise
+from .calibration import calibration_for
+from .evidence import PIXEL_TERMS, Evidence, Examiner
+from .planes import batches, pooled, resized
+from .record import Photographs, Record
+from .suspects import Suspect, find_suspects
+
+USUAL_RANGE = (0.01, 0.2)  # of expected errors: from what nobody notices to plainly wrong
+_LEAST = 1e-4  # no pixel is certain
+_MOST_VIEWS = 48  # that stand for a set of targets
+
+
+class ErrorModel:
+    """Predicts how far a model's renders are from the photographs that nobody has taken yet.
+
+    It keeps a copy of the model as it is now, and of the photographs at a small size.
+
+    Args:
+        gaussians: The trained model, whose device picks the back end.
+        seen: The `Hessian` of the views that it was trained on.
+        images: Their photographs in the same order, over the model's background: [C, H, W, 3], or a
+            list of [H, W, 3] in which None is a missing one. Bytes, or floats with 1 as white. They
+            may be larger or smaller than the cameras. With none, predictions are rougher.
+        max_memory: As for `hessian`.
+
+    >>> errors = ErrorModel(gaussians, seen, images=photographs)
+    >>> errors.render(candidates[7]), errors.psnr(candidates)
+    """
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        gaussians: Gaussians,
+        seen: Hessian,
+        *,
+        images: Photographs | None = None,
+        max_memory: int | None = None,
+    ) -> None:
+        check_type("gaussians", gaussians, Gaussians)
+        check_type("seen", seen, Hessian)
+        seen.check_use(gaussians, None)
+        if seen.cameras is None:
+            raise ValueError(
+                f"{seen.file or 'seen'} does not hold its cameras, which errors are predicted "
+                "from: make it again with hessian(gaussians, cameras)"
+            )
+        self.device, self.max_memory, self._seen = gaussians.device, max_memory, seen.cameras
+        self.record = Record(gaussians, seen.cameras, images, seen.settings, max_memory)
+        self.examiner = Examiner(gaussians, seen, self.record, max_memory)
+        self.calibration = calibration_for(self.record.has_photographs)
+
+    @torch.no_grad()
+    def render(self, cameras: Cameras) -> Tensor:
+        """[C, H, W]: each pixel's expected absolute error, as a mean over its channels."""
+        check_type("cameras", cameras, Cameras)
+        images = new_images(cameras, self.device)
+        for run, evidence, errors, of_edges in self._maps(cameras):
+            height, width = evidence.size
+            if images.shape[1:] == evidence.size:
+                images[run] = errors[:, :height, :width]
+                continue
+            # Only the edges are known at the cameras' own size.
+            smooth = errors.addcmul_(of_edges, evidence.pixel_terms[0], value=-1)
+            planes = torch.stack([smooth, of_edges], 1)[..., :height, :width]
+            smooth, of_edges = resized(planes, (images.shape[1], images.shape[2])).unbind(1)
+            images[run] = smooth.addcmul_(of_edges, evidence.edges).clamp_(_LEAST, 1)
+        return images
+
+    @torch.no_grad()
+    def psnr(self, cameras: Cameras) -> Tensor:
+        """[C]: each view's expected PSNR, in decibels. The cameras may differ in size."""
+        check_type("cameras", cameras, Cameras)
+        logs = torch.empty(len(cameras), dtype=torch.float32, device=self.device)
+        for run, evidence, errors, _ in self._maps(cameras):
+            logs[run] = self._log_squared_error(evidence, errors)
+        return logs * (-10 / math.log(10))
+
+    @torch.no_grad()
+    def per_gaussian(self, cameras: Cameras | None = None) -> Tensor:
+        """[N]: the mean expected error of the pixels that each Gaussian shows in.
+
+        The pixels are those of a spread sample of `cameras` and of the seen views. A Gaussian that
+        shows in none has the error of a guess, as far as the seen views leave its color open.
+        """
+        if cameras is not None:
+            check_type("cameras", cameras, Cameras)
+        record, examiner = self.record, self.examiner
+        gray = examiner.model.replace(sh=torch.zeros_like(examiner.model.sh[:, :1]))
+        sums = gray.sh.new_zeros(2, len(gray))
+        # The seen views show only how well the model fits them, so they just fill the gaps.
+        for views, worth in ((cameras, 1.0), (self._seen, 0.01)):
+            views = self._seen[:0] if views is None else views[self._sample(views)]
+            for run in batches(views, self.device, self.max_memory):
+                for total, weights in zip(sums, (self.render(views[run]), None), strict=True):
+                    shown = hessian(
+                        gray,
+                        views[run],
+                        parameters=["sh_dc"],
+                        settings=examiner.settings,
+                        pixel_weights=weights,
+                        max_memory=self.max_memory,
+                    )
+                    total.add_(shown.diagonal()[:, 0], alpha=worth / SH_DC**2)
+        guesses = record.residual + record.spread * examiner.looseness[:, 1]
+        return ((sums[0] + 1e-6 * guesses) / (sums[1] + 1e-6)).clamp_(_LEAST, 1)
+
+    @torch.no_grad()
+    def advise(self, picks: Cameras, targets: Cameras) -> Advice:
+        """What photographs from `picks`, taken in that order, would do once the model is retrained.
+
+        Args:
+            targets: The views that should look good, such as all the candidates. A PSNR is the mean
+                over a spread sample of them.
+        """
+        check_type("picks", picks, Cameras)
+        check_type("targets", targets, Cameras)
+        if not len(targets):
+            raise ValueError("targets must hold at least one camera, got none")
+        return advise(self.prospect(picks, targets), self.calibration, self.suspects())
+
+    @torch.no_grad()
+    def suspects(self) -> list[Suspect]:
+        """The photographs that disagree with the model, worst first."""
+        return find_suspects(self.record, self._seen.names, self.max_memory)
+
+    def prospect(self, picks: Cameras, targets: Cameras) -> Prospect:
+        """What `advise` works from."""
+        rows = self._sample(targets)
+        parts = []
+        for _, evidence, errors, _ in self._maps(targets[rows]):
+            side = errors.shape[1] // evidence.cells.depth.shape[1]
+            squared, area = pooled(
+                torch.stack([errors.square(), evidence.surface], 1), side
+            ).unbind(1)
+            scale = self._log_squared_error(evidence, errors).exp() / squared.mean(1)
+            parts.append((evidence.cells, squared * scale[:, None], area, evidence.coverage))
+        return Prospect.of(parts, rows, picks, self.examiner)
+
+    def _sample(self, cameras: Cameras) -> list[int]:
+        if len(cameras) <= _MOST_VIEWS:
+            return list(range(len(cameras)))
+        return sorted(representatives(pose_features(cameras, self.record.depth), _MOST_VIEWS))
+
+    def _maps(self, cameras: Cameras) -> Iterator[tuple[slice, Evidence, Tensor, Tensor]]:
+        """For each batch: its evidence, and at that size its errors and the weight of its edges."""
+        for run in batches(cameras, self.device, self.max_memory):
+            evidence = self.examiner.examine(cameras[run])
+            weights, count = self.calibration.weigh(evidence.conditions), len(PIXEL_TERMS)
+            weights[:, count] = (weights[:, count:] * evidence.cell_terms).sum(1)
+            grid = weights[:, : count + 1].unflatten(2, evidence.cells.depth.shape[1:])
+            fine = functional.interpolate(grid, evidence.surface.shape[1:], mode="bilinear")
+            errors = fine[:, count].mul_(evidence.surface)
+            for place, term in enumerate(evidence.pixel_terms):
+                errors.addcmul_(fine[:, place], term)
+            yield run, evidence, errors.clamp_(_LEAST, 1), fine[:, 0]
+
+    def _log_squared_error(self, evidence: Evidence, errors: Tensor) -> Tensor:
+        errors = errors[:, : evidence.size[0], : evidence.size[1]]
+        logs = self.calibration.log_squared_error(errors.mean((1, 2)), errors.square().mean((1, 2)))
+        return logs.clamp_(max=0)
+
+
+def predict_error(
+    gaussians: Gaussians,
+    cameras: Cameras,
+    seen: Hessian,
+    *,
+    images: Photographs | None = None,
+    max_memory: int | None = None,
+) -> Tensor:
+    """[C, H, W]: each pixel's expected absolute error, for colors from 0 to 1.
+
+    It is the mean over the channels. The other arguments are those of `ErrorModel`, which saves
+    looking at the seen views again for each call.
+
+    >>> predict_error(gaussians, candidates[7], seen, images=photographs).mean()
+    """
+    check_type("cameras", cameras, Cameras)
+    return ErrorModel(gaussians, seen, images=images, max_memory=max_memory).render(cameras)
