@@ -1,6 +1,7 @@
 """From derivatives by pixels to derivatives by the scene: the backward pass of a render."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from .backend import GEOMETRY, Centers, Pixels
 from .parameters import Parameters
 from .pipeline import Pipeline
+from .steps import Step
 from .structures import Diagonal
 
 _GEOMETRY_SIZES = [run.stop - run.start for run in GEOMETRY.values()]
@@ -18,30 +20,39 @@ def _all_parameters(coefficients: int) -> Diagonal:
     return Diagonal(Parameters.parse(None, math.isqrt(coefficients) - 1))
 
 
-def backward_pass(
-    pipeline: Pipeline, upstream: Pixels, *, squared: bool, centers: bool
-) -> tuple[list[Tensor], Tensor | None]:
-    """For each of the scene's five tensors, and if asked for the splats' centers as [C, N, 2]."""
-    shape = (len(pipeline.sizes), pipeline.count, 2)
-    on_screen = pipeline.table.new_zeros(shape) if centers else None
-    wanted = None if on_screen is None else Centers(on_screen, (1, 1))
-    means, scales, quats, opacities, sh = derivatives(pipeline, upstream, squared, wanted)
-    return [means, scales, quats, opacities[:, 0], sh], on_screen
-
-
 def derivatives(
-    pipeline: Pipeline, upstream: Pixels, squared: bool, centers: Centers | None
+    pipeline: Pipeline,
+    upstream: Pixels,
+    squared: bool,
+    centers: Centers | None,
+    by_frames: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
-    """The same five, with the opacities' as [N, 1]. `centers` must start as zeros.
+    """By the scene's five tensors, with the opacities' as [N, 1]. `centers` must start as zeros.
 
-    With `squared`, each pixel's share is squared before the sum, as FisherRF does.
+    With `squared`, each pixel's share is squared before the sum, as FisherRF does. `by_frames` is
+    filled as `frame_derivatives` fills it.
     """
     count, coefficients, _ = pipeline.scene.sh.shape
     structure = _all_parameters(coefficients)
     values, columns = structure.zeros(count, pipeline.device), structure.parameters.columns
-    pipeline.pixels = Pixels(*[image if image is None else image.float() for image in upstream])
-    for step in pipeline.moments("squared" if squared else "gradient"):
+    for step in _moments(pipeline, upstream, "squared" if squared else "gradient", by_frames):
         step.add_to(values, columns, "diagonal" if squared else "gradient", 0, centers)
-    pipeline.pixels = Pixels()
     *geometry, sh = values.split_with_sizes([*_GEOMETRY_SIZES, 3 * coefficients], 1)
     return *geometry, sh.view(count, coefficients, 3)
+
+
+def frame_derivatives(pipeline: Pipeline, upstream: Pixels, by_frames: Tensor) -> None:
+    """Fills [C, 4, 4] in float64: the derivative by M, for viewmat <- (I + M) viewmat."""
+    for _ in _moments(pipeline, upstream, "gradient", by_frames):
+        pass
+
+
+def _moments(
+    pipeline: Pipeline, upstream: Pixels, layout: str, by_frames: Tensor | None
+) -> Iterator[Step]:
+    pipeline.pixels = Pixels(*[image if image is None else image.float() for image in upstream])
+    for step in pipeline.moments(layout):
+        if by_frames is not None:
+            step.engine.pose_gradient(step.batch, step.sums, by_frames.flatten(1), step.workspace)
+        yield step
+    pipeline.pixels = Pixels()

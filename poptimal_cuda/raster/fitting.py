@@ -11,8 +11,9 @@ from ..engine.structures import Diagonal
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
-from ..util.checks import as_floats, check_range
+from ..util.units import as_images
 from .accumulation import start_hessian
+from .frames import as_depth_images, depth_weight_for
 from .hessians import Hessian
 
 
@@ -30,6 +31,8 @@ def gauss_newton(
     cameras: Cameras,
     images: Tensor,
     *,
+    depths: Tensor | None = None,
+    depth_weight: float | None = None,
     structure: str = "diagonal",
     parameters: str | Iterable[str] | None = None,
     settings: RenderSettings | None = None,
@@ -38,24 +41,32 @@ def gauss_newton(
 ) -> GaussNewton:
     """Compares the scene with `images` [C, H, W, 3], in which 1 is white.
 
-    No image is stored, and no `.grad` is touched. The other arguments are those of `hessian`.
+    No image is stored, and no `.grad` is touched.
+
+    Args:
+        depths: [C, H, W]: camera z in the scene's units, which is compared with `Rendering.depth`.
+            A pixel that holds 0, NaN or infinity has no reading, and counts only by its color.
+        depth_weight: The factor on a squared error in depth. With `depths` it is 1 by default.
+
+    The other arguments are those of `hessian`.
 
     >>> fit = gauss_newton(gaussians, cameras, photos, parameters=["sh_dc"])
     >>> gaussians.sh[:, 0] -= 0.2 * fit.gradient / (fit.hessian.diagonal() + 1e-3)
     """
+    weight = depth_weight_for(depths, depth_weight)
     pipeline, result = start_hessian(
-        gaussians, cameras, structure, parameters, settings, pixel_weights, 0.0, max_memory
+        gaussians, cameras, structure, parameters, settings, pixel_weights, weight, max_memory
     )
     height, width = cameras.shared_size("to take images")
-    targets = as_floats("images", images, len(cameras), height, width, 3)
-    targets = targets.detach().to(pipeline.device, torch.float32)
-    check_range("images", targets, -1e6, 1e6, "be finite and within 1e6 of 0")
+    targets = as_images("images", images, pipeline.device, len(cameras), height, width, 3)
+    if depths is not None:
+        depths = as_depth_images(depths, gaussians, cameras, result.settings)
     blocks = (len(cameras), -(-height // LOSS_BLOCK[1]), -(-width // LOSS_BLOCK[0]))
     losses = targets.new_zeros(blocks)
-    pipeline.pixels = pipeline.pixels._replace(color=targets, losses=losses)
+    pipeline.pixels = pipeline.pixels._replace(color=targets, depth=depths, losses=losses)
     chosen = result.information.structure.parameters
     gradient = Diagonal(chosen).zeros(len(gaussians), pipeline.device)
-    for step in pipeline.moments("gauss_newton"):
+    for step in pipeline.moments("depth_fit" if weight else "gauss_newton"):
         result.information.add(step)
         step.add_to(gradient, chosen.columns, "gradient")
     return GaussNewton(losses.sum(dtype=torch.float64), gradient, result)
