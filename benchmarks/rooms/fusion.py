@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 import poptimal_cuda as po
-from poptimal_cuda.moving.model import discs
+from poptimal_cuda.mapping.surfels import discs
 
 from .world import PATCH, Frame
 

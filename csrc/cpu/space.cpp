@@ -26,14 +26,18 @@ struct RecentBricks {
   }
 };
 
-void run(const Context& context, const space::Carve& rays) {
+template <class Rays>
+void follow(const Context& context, const Rays& rays) {
   for_each(context, divide_up(rays.count, kRun), [&](int64_t number) {
-    const space::Carve own = rays;
+    const Rays own = rays;
     RecentBricks recent{rays.map};
     const int64_t end = std::min(own.count, (number + 1) * kRun);
-    for (int64_t i = number * kRun; i < end; ++i) own.carve(i, recent);
+    for (int64_t i = number * kRun; i < end; ++i) own.follow(i, recent);
   });
 }
+
+void run(const Context& context, const space::Carve& rays) { follow(context, rays); }
+void run(const Context& context, const space::Prospect& rays) { follow(context, rays); }
 
 }  // namespace
 

@@ -23,6 +23,64 @@ inline Rays to_rays(Place at, const Tensor& origins, const Tensor& ends) {
           ends.data<double>("ends", at, {kAny, kAny, 3}), ends.size(1)};
 }
 
+template <class Row>
+const Row* to_rows(const char* name, Place at, const Tensor& table, int64_t count) {
+  return reinterpret_cast<const Row*>(
+      table.data<float>(name, at, {count, sizeof(Row) / sizeof(float)}));
+}
+
+inline DepthViews to_views(Place at, Record views) {
+  const Tensor depth = views.get("depth");
+  const int count = depth.size(0), height = depth.size(1), width = depth.size(2);
+  const Maybe weights = views.get<Maybe>("weights");
+  return {to_rows<DepthCamera>("cameras", at, views.get("cameras"), count),
+          depth.data<float>("depth", at, {kAny, kAny, kAny}),
+          weights ? weights->data<float>("weights", at, {count, height, width}) : nullptr,
+          count,
+          width,
+          height};
+}
+
+// Its rows are three axes, the low corner and the high one.
+inline OrientedBox to_box(const std::array<std::array<float, 3>, 5>& rows) {
+  OrientedBox box;
+  for (int i = 0; i < 3; ++i) {
+    std::copy_n(rows[i].begin(), 3, box.axes[i]);
+    box.low[i] = rows[3][i], box.high[i] = rows[4][i];
+  }
+  return box;
+}
+
+inline Unknown to_unknown(Record unknown) {
+  using Rows = std::array<std::array<float, 3>, 5>;
+  return {unknown.get<float>("voxel_size"),     unknown.get<float>("reach"),
+          unknown.get<float>("path"),           unknown.get<float>("path_outside"),
+          unknown.get<float>("path_occupied"),  to_box(unknown.get<Rows>("extent")),
+          to_box(unknown.get<Rows>("interest"))};
+}
+
+inline Finds to_finds(Place at, Record finds, const DepthViews& views) {
+  const auto field = [&](const char* name) {
+    return finds.get(name).data<float>(name, at, {views.views, views.pixels()});
+  };
+  return {field("areas"), field("distances"), field("clear")};
+}
+
+inline Framing to_framing(Place at, Record views, const Tensor& samples, const Tensor& told,
+                          float slack) {
+  const DepthViews own = to_views(at, views);
+  return {own,
+          views.get("focals").data<float>("focals", at, {own.views}),
+          to_rows<SurfaceSample>("samples", at, samples, told.size(0)),
+          told.data<float>("told", at, {kAny}),
+          int(told.size(0)),
+          slack};
+}
+
+inline void require_run(int first, int end, const DepthViews& views) {
+  Tensor::require(0 <= first && end <= views.views, "the run of views", "range");
+}
+
 inline void bind(pybind11::class_<Engine>& engine) {
   using T = const Tensor&;
   using E = const Engine&;
@@ -47,6 +105,34 @@ inline void bind(pybind11::class_<Engine>& engine) {
     e.run_space({Cast{to_rays(at, origins, ends), to_map(at, map).map,
                       shares.data<float>("shares", at, {ends.size(0), ends.size(1), 2}),
                       hits.data<int64_t>("hits", at, {ends.size(0), ends.size(1)})}});
+  });
+  engine.def("prospect", [](E e, Record rays, Record map, Record unknown, Record finds) {
+    const Place at = e.place();
+    const DepthViews views = to_views(at, rays);
+    e.run_space({Prospect{int64_t(views.views) * views.pixels(), views, to_map(at, map).map,
+                          to_unknown(unknown), to_finds(at, finds, views)}});
+  });
+  engine.def("claim", [](E e, Record rays, Record finds, Record by, Record their_finds, int first,
+                         int end, Record assumed) {
+    const Place at = e.place();
+    const DepthViews views = to_views(at, rays), viewers = to_views(at, by);
+    const Unknown unknown = to_unknown(assumed);
+    require_run(first, end, viewers);
+    e.run_space(
+        {Claim{int64_t(views.views) * views.pixels(), views, viewers, to_finds(at, finds, views),
+               to_finds(at, their_finds, viewers).clear, first, end, unknown.reach, unknown.path}});
+  });
+  engine.def("tell", [](E e, Record views, T samples, T told, float slack, int first, int end) {
+    const Framing framing = to_framing(e.place(), views, samples, told, slack);
+    require_run(first, end, framing.views);
+    e.run_space({Tell{framing, framing.size, first, end}});
+  });
+  engine.def("framing_fall", [](E e, Record views, T samples, T told, float slack, T rows,
+                                T falls) {
+    const Place at = e.place();
+    e.run_space({FramingFall{to_framing(at, views, samples, told, slack),
+                             falls.size(0) * rows.size(0), rows.data<int64_t>("rows", at, {kAny}),
+                             rows.size(0), falls.data<float>("falls", at, {kAny, rows.size(0)})}});
   });
 }
 

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "space/dda.h"
+#include "space/outlook.h"
 
 namespace poptimal::space {
 
@@ -37,10 +38,10 @@ struct Touch : Rays {
 struct Carve : Rays {
   Bricks map;
 
-  POPTIMAL_INLINE void operator()(int64_t i) const { carve(i, map); }
+  POPTIMAL_INLINE void operator()(int64_t i) const { follow(i, map); }
 
   template <class Finder>
-  POPTIMAL_INLINE void carve(int64_t i, Finder& finder) const {
+  POPTIMAL_INLINE void follow(int64_t i, Finder& finder) const {
     if (!can_traverse(origin(i), ends + 3 * i)) return;
     Dda<0> dda(origin(i), ends + 3 * i);
     for (int64_t brick = dda.brick(finder); dda.left && brick >= 0;) {
@@ -83,7 +84,7 @@ struct Cast : Rays {
 };
 
 struct Task {
-  std::variant<Touch, Carve, Settle, Cast> what;
+  std::variant<Touch, Carve, Settle, Cast, Prospect, Claim, Tell, FramingFall> what;
 };
 
 }  // namespace poptimal::space

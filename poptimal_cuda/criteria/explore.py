@@ -12,6 +12,8 @@ different scenes, so their product is steadier than any one of them.
 
 from collections.abc import Sequence
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ..engine.parameters import Parameters
@@ -25,6 +27,7 @@ from .i_optimality import IOptimality
 _FEWEST_VIEWS, _MOST_VIEWS = 12, 96  # that the prior is averaged over
 _COVERED = 0.9  # of the targets' surface, which those views should see
 _HISTORY_SHARE = 0.2  # of the prior
+_LEAST_MEMORY = 32 << 20  # bytes: enough for any view of the coarse model
 _FLOOR = 0.01  # of each of the two shares stands in for the other, so that neither can veto
 
 
@@ -38,8 +41,7 @@ class Explore(IOptimality):
         super().bind(problem)
         assert problem.context is not None
         self.context = problem.context
-        # With a fixed prior, a diagonal's trace falls by less and less. A block's need not.
-        self.diminishing = self.structure.name == "diagonal"
+        self.diminishing = self.shrinking  # as the outlook's terms never rise either
         self.new_space = [0.0] * len(self.pipeline.sizes)
 
     def prepare(self, ranks: Ranks) -> None:
@@ -53,18 +55,25 @@ class Explore(IOptimality):
                 context.settings,
                 context.space,
                 self.pipeline.pixels.weights,
+                max(self.pipeline.budget, _LEAST_MEMORY),
             )
         super().prepare(ranks)
         with ranks.together():
             if weights is not None and weights.min() < weights.max():
                 self.outlook.focus(weights, self.coverage)
-            factorable = self.scales.count_nonzero(dim=1)  # each has a prior variance of 1
+            own = self.structure.parameters
+            columns = torch.cat([self.scales[:, own.span(group)] for group in self.counted], dim=1)
+            factorable = columns.sign_().sum(1)  # each has a prior variance of 1
             self.prior_trace = max(float(self._total(factorable.double())), 1e-300)
+
+    @property
+    def _has_history_share(self) -> bool:
+        return self.context.targets is None and len(self.context.seen) > 0
 
     def _target_views(self) -> tuple[Pipeline, Sequence[int]]:
         """A spread sample, which is as small as will show nearly all that the targets do."""
         outlook, count = self.outlook, _FEWEST_VIEWS
-        most = min(_MOST_VIEWS, len(outlook.targets) // 4)
+        most = min(_MOST_VIEWS, len(outlook.targets) // (8 if self._has_history_share else 4))
         rows = representatives(outlook.target_poses, count)
         while count < most and outlook.share_seen_by(rows) < _COVERED:
             rows = representatives(outlook.target_poses, count := min(2 * count, most))
@@ -73,7 +82,8 @@ class Explore(IOptimality):
     def _mean_information(self, ranks: Ranks, summed: Parameters) -> Tensor:
         """The history is a sample of views too, and speaks for what the few others miss."""
         mean, own = super()._mean_information(ranks, summed), self.structure.parameters
-        if self.context.targets is None and (seen := len(self.context.seen)):
+        if self._has_history_share:
+            seen = len(self.context.seen)
             mean *= 1 - _HISTORY_SHARE
             for run in self._chunks(None):
                 diagonal = self.structure.diagonal(self.history.values[run])
@@ -83,13 +93,13 @@ class Explore(IOptimality):
         return mean
 
     def finish(self, measured: Tensor, indices: Sequence[int]) -> Tensor:
-        information = measured.cpu() / self.prior_trace
+        information = measured.cpu().numpy() / self.prior_trace
         new, framing, gap = self.outlook.judge(indices)
         product = (information + _FLOOR * framing) * (framing + _FLOOR * information) * gap
-        gains = new + product.sqrt()
-        for index, share in zip(indices, (new / gains).nan_to_num(0).tolist(), strict=True):
+        gains = new + np.sqrt(product)
+        for index, share in zip(indices, (new / gains.clip(min=1e-300)).tolist(), strict=True):
             self.new_space[index] = share
-        return gains.to(measured.device)
+        return torch.from_numpy(gains).to(measured.device)
 
     def note_pick(self, index: int) -> None:
         self.outlook.take(index)

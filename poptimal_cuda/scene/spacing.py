@@ -1,5 +1,6 @@
 """How far apart poses are, and spread samples of them."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,13 +18,18 @@ def pose_features(cameras: Cameras, depth: float, turning: float = 1.0) -> Tenso
 
 def farthest_points(features: Tensor, count: int, apart: float = 0.0) -> list[int]:
     """Up to `count` rows of [n, k] by farthest-point sampling, all more than `apart` apart."""
-    rows = features.cpu().numpy()
-    if not len(rows):
+    if not len(features):
         return []
-    chosen, gaps = [0], ((rows - rows[0]) ** 2).sum(1)
-    while len(chosen) < count and gaps[row := int(gaps.argmax())] > apart**2:
+    rows = (features - features[0]).cpu().double().numpy()
+    # Of rows that are equally far, as on an orbit, rounding must not choose: the first one wins.
+    favor = 1 - 1e-3 * np.arange(len(rows)) / len(rows)
+    squares = (rows**2).sum(1)
+    terms = np.vstack([-2 * rows.T, squares, np.ones(len(rows))]) * favor
+    chosen, gaps = [0], squares * favor
+    least = max(apart**2, 1e-12 * squares.max())  # what is less is rounding
+    while len(chosen) < count and gaps[row := int(gaps.argmax())] > least:
         chosen.append(row)
-        gaps = gaps.clip(max=((rows - rows[row]) ** 2).sum(1))
+        np.minimum(gaps, np.array([*rows[row], 1, squares[row]]) @ terms, out=gaps)
     return chosen
 
 
@@ -37,11 +43,11 @@ def representatives(features: Tensor, count: int) -> list[int]:
     seeds = farthest_points(features, count)
     if not seeds:
         return []
-    clusters = (features[:, None] - features[seeds]).norm(dim=2).argmin(1)
-    rows = []
-    for cluster in range(len(seeds)):
-        members = (clusters == cluster).nonzero()[:, 0]
-        offsets = (features[members] - features[members].mean(0)).norm(dim=1)
-        # Both of a pair are as near to its middle, and rounding must not choose between them.
-        rows.append(int(members[(offsets <= 1.001 * offsets.min()).nonzero()[0, 0]]))
-    return rows
+    rows = features.cpu().numpy()
+    clusters = np.linalg.norm(rows[:, None] - rows[seeds], axis=2).argmin(1)
+    is_member = clusters == np.arange(len(seeds))[:, None]
+    middles = is_member @ rows / is_member.sum(1, keepdims=True)
+    offsets = np.where(is_member, np.linalg.norm(rows - middles[clusters], axis=1), np.inf)
+    # Both of a pair are as near to its middle, and rounding must not choose between them.
+    chosen: list[int] = (offsets <= 1.001 * offsets.min(1, keepdims=True)).argmax(1).tolist()
+    return chosen

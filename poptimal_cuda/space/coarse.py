@@ -5,11 +5,25 @@ import math
 import torch
 from torch import Tensor
 
+from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
+from ..scene.thinning import Appearance, even_sample
 
 COUNT = 32_768  # enough for depth images of a few thousand pixels
+_FEWEST = 6144  # in a frame: several for each pixel
 _OPACITY = 0.9  # of a Gaussian that stands for several
-_MORTON_BITS = 10
+
+
+def count_for(gaussians: Gaussians, scouts: Cameras) -> int:
+    """A count that leaves a few thousand in the frame of a view such as the `scouts`."""
+    if len(gaussians) <= _FEWEST:
+        return _FEWEST
+    points = gaussians.means.detach()[:: len(gaussians) // 512 + 1].cpu().double().numpy()
+    viewmats, Ks = scouts.matrices()
+    x, y, z = (Ks @ (viewmats[:, :3, :3] @ points.T + viewmats[:, :3, 3:])).swapaxes(0, 1)
+    width, height = scouts.sizes.T[:, :, None]
+    share = ((x > 0) & (x < width * z) & (y > 0) & (y < height * z)).mean()
+    return int(_FEWEST / max(share, _FEWEST / (2 * COUNT)))
 
 
 def coarse_model(gaussians: Gaussians, eyes: Tensor, count: int = COUNT) -> Gaussians:
@@ -22,23 +36,11 @@ def coarse_model(gaussians: Gaussians, eyes: Tensor, count: int = COUNT) -> Gaus
     if len(means) <= count:
         plain = sh.new_zeros(len(means), 1, 3)
         return Gaussians(means, log_scales, quats, logits, plain, gaussians.settings)
-    middle = eyes.mean(0)
-    offsets = (means - middle.to(means)).float()
-    spread = float((eyes - middle).square().sum(1).mean())
-    squares = offsets.square().sum(1).add_(spread).clamp_(min=1e-30)  # a typical distance, squared
-    log_scales = log_scales.float().clamp(min=-40)
-    areas = (log_scales.sum(1) - log_scales.amin(1)).exp_()  # of the two longest axes
-    masses = (areas * logits.float().sigmoid() / squares).double()
-    quantum = _quantum(masses, count)
-
-    # Evenly along a space-filling curve: independent draws would leave holes in every wall.
-    order = _morton_codes(offsets * squares.rsqrt()[:, None]).argsort(stable=True)
-    marks = (masses[order] / quantum).clamp_(max=1).cumsum(0).add_(0.5).floor_()
-    rows = order[marks.diff(prepend=marks.new_zeros(1)) > 0]
-
-    log_scales, logits = log_scales[rows], logits[rows].float()
+    directions, squares, masses = Appearance.of(gaussians, eyes)
+    rows, quantum = even_sample(masses, directions, count)
+    log_scales, logits = log_scales[rows].float().clamp_(min=-40), logits[rows].float()
     least, middling, most = log_scales.sort(1).values.unbind(1)
-    wanted = (quantum * squares[rows] / _OPACITY).log()
+    wanted = squares[rows].log() + math.log(quantum / _OPACITY)
     longest = torch.maximum(most, wanted / 2)
     second = wanted - longest
     grown = torch.stack([least + second - middling, second, longest], dim=1)
@@ -51,21 +53,3 @@ def coarse_model(gaussians: Gaussians, eyes: Tensor, count: int = COUNT) -> Gaus
         logit_opacities=logits.masked_fill(is_grown, math.log(_OPACITY / (1 - _OPACITY))),
         sh=sh.new_zeros(len(rows), 1, 3),
     )
-
-
-def _quantum(masses: Tensor, count: int) -> float:
-    """The q for which min(1, mass / q) sums to `count`, from a sample."""
-    stride = len(masses) // 65_536 + 1
-    ordered = masses[::stride].sort().values.cpu()
-    larger = torch.arange(len(ordered) - 1, -1, -1, device="cpu")
-    room = count / stride - larger  # for those up to each one, if all larger ones are kept
-    quanta = ordered.cumsum(0) / room
-    return max(float(quanta[(room > 0) & (quanta >= ordered)][-1]), 1e-300)
-
-
-def _morton_codes(points: Tensor) -> Tensor:
-    """For [n, 3] from -1 to 1."""
-    cells = ((points + 1) * 2 ** (_MORTON_BITS - 1)).int().clamp_(0, 2**_MORTON_BITS - 1)
-    for shift, mask in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
-        cells = (cells | cells << shift) & mask
-    return cells[:, 0] << 2 | cells[:, 1] << 1 | cells[:, 2]

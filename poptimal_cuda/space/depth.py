@@ -13,6 +13,7 @@ from ..raster.pipelines import pipeline_for
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import RenderSettings
+from .kernels import PackedViews
 
 
 class DepthViews(NamedTuple):
@@ -26,17 +27,22 @@ class DepthViews(NamedTuple):
     @classmethod
     def of(cls, cameras: Cameras, depth: Tensor, origin: Tensor) -> "DepthViews":
         """`depth` may have any size: it covers each camera's whole image."""
-        exact = Cameras.join([cameras])
-        sizes = torch.from_numpy(exact.sizes).repeat(1, 2)
-        lenses = exact.Ks[:, [0, 1, 0, 1], [0, 1, 2, 2]] / sizes
-        packed = torch.cat(
-            [exact.viewmats[:, :3, :3].flatten(1), exact.centers - origin, lenses], 1
-        )
-        rotations, centers, lenses = packed.to(depth.device, torch.float32).split([9, 3, 4], dim=1)
+        viewmats, Ks = (matrices.astype(np.float64) for matrices in cameras.matrices())
+        turns = viewmats[:, :3, :3]
+        eyes = -np.linalg.solve(turns, viewmats[:, :3, 3:])[..., 0] - origin.cpu().numpy()
+        shares = Ks[:, [0, 1, 0, 1], [0, 1, 2, 2]] / np.tile(cameras.sizes, 2)
+        table = np.concatenate([turns.reshape(-1, 9), eyes, shares], axis=1, dtype=np.float32)
+        packed = torch.from_numpy(table).to(depth.device, non_blocking=True)
+        rotations, centers, lenses = packed.split([9, 3, 4], dim=1)
         return cls(rotations.view(-1, 3, 3), centers, lenses, depth)
 
     def take(self, rows: slice | Tensor | list[int]) -> "DepthViews":
         return DepthViews(*(part[rows] for part in self))
+
+    def packed(self, focals: Tensor | None = None, weights: Tensor | None = None) -> PackedViews:
+        """`focals` [C] are in pixels of the full images, and `weights` are [C, H, W]."""
+        cameras = torch.cat([self.rotations.flatten(1), self.centers, self.lenses], dim=1)
+        return PackedViews(cameras, self.depth.contiguous(), focals, weights)
 
     def rays(self) -> Tensor:
         """[C, H W, 3]: through each pixel's center, with a camera z of 1."""
@@ -47,17 +53,6 @@ class DepthViews(NamedTuple):
         right, down, ahead = self.rotations[:, :, None, None].unbind(1)
         rays = (x[:, None, :, None] * right + ahead) + y[:, :, None, None] * down
         return rays.view(count, height * width, 3)
-
-    def surface_points(self, count: int) -> Tensor:
-        """[up to count, 3]: behind a seeded sample of the pixels that show something."""
-        shown = self.depth.flatten().isfinite().nonzero()[:, 0]
-        # Drawn for every pixel, so that one which turns empty changes no other's lot.
-        lots = torch.rand(
-            self.depth.numel(), generator=torch.Generator().manual_seed(0), device="cpu"
-        )
-        order = lots.to(shown.device)[shown].topk(min(count, len(shown))).indices
-        points = self.centers[:, None] + self.rays() * self.depth.flatten(1)[..., None]
-        return points.flatten(0, 1)[shown[order]]
 
     def pixel_area(self) -> Tensor:
         """[C]: what a pixel covers at a camera z of 1."""
@@ -106,6 +101,17 @@ def render_depth(
 
 def typical_depth(depth: Tensor) -> float | None:
     """The median over the views [C, H, W] of each one's median, or None if all are empty."""
-    rows = depth.flatten(1).cpu()
-    medians = rows.where(rows.isfinite(), math.nan).nanquantile(0.5, dim=1) if len(rows) else rows
-    return None if medians.isnan().all() else float(medians.nanmedian())
+    rows = np.sort(depth.flatten(1).cpu().numpy(), axis=1)
+    counts = np.isfinite(rows).sum(1)
+    medians = np.sort(rows[counts > 0, counts[counts > 0] // 2])
+    return float(medians[(len(medians) - 1) // 2]) if len(medians) else None
+
+
+def enclosure_of(depth: Tensor) -> float:
+    """The share of the edges of [C, H, W] that show surface: 1 in a room, 0 for a lone object.
+
+    Pixels without a reading, which are 0 or NaN, do not count.
+    """
+    image = depth.cpu().numpy()
+    edges = np.concatenate([image[:, 0], image[:, -1], image[:, :, 0], image[:, :, -1]], axis=1)
+    return float(np.isfinite(edges[edges > 0]).sum() / max(1, (edges > 0).sum()))

@@ -1,59 +1,81 @@
-"""How well a sample of the surface has been framed: from near, and from the sides that matter."""
+"""How well a sample of the surface has been framed: from near, and from the sides that matter.
+
+The kernels are `Tell` and `FramingFall` in csrc/space/outlook.h.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .depth import DepthViews
+from .kernels import PackedViews, engine_for
 
-_PRIOR = 0.1  # of one ideal view
+SAMPLES = 2048
 HIDDEN = 0.15  # a point this share behind a small depth image's pixel is hidden
-_GOLDEN = 0.618034  # its multiples are spread evenly, and need no seed
-_VIEWS = 32  # at a time
+_PRIOR = 0.1  # of one ideal view
+_GOLDEN = 0.6180339887498949  # its multiples are spread evenly, and need no seed
+_PARTS = 32  # of the samples, which a GPU's threads sum apart
 
 
-class Framing:
+class Framing(NamedTuple):
     """Each sample is a point, with a direction and a sharpness at which it is wanted.
 
     A view that sees it tells it up to 1: less from another side, or with larger pixels. Its error
     is the prior over the prior plus all that it has been told.
     """
 
-    def __init__(self, points: Tensor, targets: DepthViews, focals: Tensor) -> None:
-        """Each of `points` [K, 3] is wanted as one of the `targets` sees it.
+    samples: Tensor  # [K, 7]: the point, the direction, and pixels for each unit of length, or 0
+    told: Tensor  # [K], with the prior
 
-        That one is drawn in proportion to the pixels that the point covers in it. `focals`
-        [C] are in pixels of the full images.
-        """
+    @classmethod
+    def of_pixels(cls, targets: DepthViews, focals: Tensor) -> "Framing":
+        """Wants what the targets show, as they show it. `focals` [C] are in full-size pixels."""
+        depth = targets.depth.flatten()
+        # Drawn for every pixel, so that one which turns empty changes no other's lot.
+        lots = _lots(len(depth), depth.device).where(depth.isfinite(), -1)
+        pixels = lots.topk(min(SAMPLES, len(depth)), sorted=False).indices.sort().values
+        views = pixels // targets.depth[0].numel()
+        rays, z = targets.rays().flatten(0, 1)[pixels], depth[pixels]
+        points = torch.addcmul(targets.centers[views], rays, z[:, None])
+        return cls._of(points, rays, focals[views] / z)
+
+    @classmethod
+    def of_points(cls, points: Tensor, targets: DepthViews, focals: Tensor) -> "Framing":
+        """Wants each point as one target sees it, drawn by the pixels that it covers there."""
         is_seen, z, _ = targets.see(points, HIDDEN)
-        sharpness = (focals[:, None] / z).where(is_seen, 0)  # pixels for each unit of length
+        sharpness = (focals[:, None] / z).where(is_seen, 0)
         chances = sharpness.square().cumsum(0)
-        draws = (torch.arange(len(points), device=z.device) * _GOLDEN + 0.5) % 1
-        chosen = (chances <= draws * chances[-1]).sum(0).clamp_(max=len(z) - 1)
-        kept = (chances[-1] > 0).nonzero()[:, 0]
-        self.count, self.points, chosen = len(points), points[kept], chosen[kept]
-        self.sharpness = sharpness[chosen, kept]
-        self.directions = torch.nn.functional.normalize(self.points - targets.centers[chosen])
-        self.told = torch.full_like(self.sharpness, _PRIOR)
+        draws = _lots(len(points), z.device) * chances[-1]
+        chosen = (chances <= draws).sum(0).clamp_(max=len(z) - 1)
+        return cls._of(
+            points, points - targets.centers[chosen], sharpness.gather(0, chosen[None])[0]
+        )
 
-    def _tell(self, views: DepthViews, focals: Tensor, pixel_weights: Tensor | None) -> Tensor:
-        """[C, K]."""
-        is_seen, z, pixels = views.see(self.points, HIDDEN)
-        along = (self.points * self.directions).sum(1) - views.centers @ self.directions.T
-        cosines = along.div_(torch.cdist(views.centers, self.points))
-        told = cosines.sub_(1).mul_(2).exp_().mul_(0.7).add_(0.3)
-        told *= (focals[:, None] / (z * self.sharpness)).clamp_(0, 1).sqrt_()
-        if pixel_weights is not None:
-            told *= pixel_weights.gather(1, pixels)
-        return told.where(is_seen, 0).nan_to_num_(0)
+    @classmethod
+    def _of(cls, points: Tensor, rays: Tensor, sharpness: Tensor) -> "Framing":
+        directions = torch.nn.functional.normalize(rays)
+        samples = torch.cat([points, directions, sharpness[:, None]], dim=1)
+        return cls(samples, torch.full_like(sharpness, _PRIOR))
 
-    def add(self, views: DepthViews, focals: Tensor, pixel_weights: Tensor | None = None) -> None:
-        for first in range(0, len(focals), _VIEWS):
-            run = slice(first, first + _VIEWS)
-            weights = None if pixel_weights is None else pixel_weights[run]
-            self.told += self._tell(views.take(run), focals[run], weights).sum(0)
+    def after(self, views: PackedViews, rows: range | None = None) -> "Framing":
+        """Once the views at `rows` have been taken, or all of them."""
+        told, rows = self.told.clone(), range(len(views.depth)) if rows is None else rows
+        engine_for(told.device).tell(views, self.samples, told, HIDDEN, rows.start, rows.stop)
+        return Framing(self.samples, told)
 
-    def gains(self, views: DepthViews, focals: Tensor, pixel_weights: Tensor | None) -> Tensor:
-        """[C]: the fall in the mean error. `pixel_weights` are [C, H W]."""
-        told = self._tell(views, focals, pixel_weights)
-        falls = told.div_((told + self.told).mul_(self.told))
-        return falls.sum(1, dtype=torch.float64) * (_PRIOR / max(self.count, 1))
+    def share_told(self) -> float:
+        """Of the samples, that some view has seen."""
+        counts = torch.stack([self.told > _PRIOR, self.samples[:, 6] > 0]).sum(1).tolist()
+        return float(counts[0] / max(counts[1], 1))
+
+    def gains(self, views: PackedViews, rows: Tensor) -> Tensor:
+        """The fall in the mean error, for each of the views at the indices `rows`."""
+        falls = self.told.new_empty(_PARTS, len(rows))
+        engine_for(falls.device).framing_fall(views, *self, HIDDEN, rows, falls)
+        return falls.sum(0, dtype=torch.float64).mul_(_PRIOR / len(self.told))
+
+
+def _lots(count: int, device: torch.device) -> Tensor:
+    """From 0 to 1."""
+    return torch.arange(1, count + 1, dtype=torch.float64, device=device).mul_(_GOLDEN).frac_()

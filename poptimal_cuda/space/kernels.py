@@ -1,4 +1,4 @@
-"""The tasks of csrc/space/tasks.h and csrc/aria/tasks.h, as Python calls them."""
+"""The tasks of csrc/space and csrc/aria/tasks.h, as Python calls them."""
 
 from typing import NamedTuple, Protocol, cast
 
@@ -8,6 +8,7 @@ from torch import Tensor
 from ..engine import backend
 
 Span = tuple[float, float]
+BoxRows = list[list[float]]  # three axes, then the low and the high corner along them
 
 
 class Bricks(NamedTuple):
@@ -17,6 +18,35 @@ class Bricks(NamedTuple):
     rows: Tensor
     states: Tensor
     voxel_size: float
+
+
+class PackedViews(NamedTuple):
+    """Small depth images as the kernels read them: csrc/space/outlook.h."""
+
+    cameras: Tensor  # [C, 16]
+    depth: Tensor  # [C, H, W]
+    focals: Tensor | None  # [C], in pixels of the full images
+    weights: Tensor | None  # [C, H, W]
+
+
+class Unknown(NamedTuple):
+    """What is assumed of unknown space. Lengths are in the scene's units."""
+
+    voxel_size: float
+    reach: float
+    path: float  # the mean length after which it stops a ray
+    path_outside: float  # the same beyond the extent
+    path_occupied: float  # and in occupied voxels
+    extent: BoxRows
+    interest: BoxRows
+
+
+class Finds(NamedTuple):
+    """Each is [C, H W], for the rays of some views."""
+
+    areas: Tensor  # of new surface, that a ray expects to find
+    distances: Tensor  # at which it expects them
+    clear: Tensor  # its length before the first unknown voxel
 
 
 class Pools(NamedTuple):
@@ -66,6 +96,40 @@ class Engine(Protocol):
     def settle(self, rows: Tensor, states: Tensor, tallies: Tensor, frame: int, /) -> None: ...
     def cast(
         self, origins: Tensor, ends: Tensor, bricks: Bricks, shares: Tensor, hits: Tensor, /
+    ) -> None: ...
+    def prospect(
+        self, views: PackedViews, bricks: Bricks, unknown: Unknown, finds: Finds, /
+    ) -> None: ...
+    def claim(
+        self,
+        views: PackedViews,
+        finds: Finds,
+        viewers: PackedViews,
+        theirs: Finds,
+        first: int,
+        end: int,
+        unknown: Unknown,
+        /,
+    ) -> None: ...
+    def tell(
+        self,
+        views: PackedViews,
+        samples: Tensor,
+        told: Tensor,
+        slack: float,
+        first: int,
+        end: int,
+        /,
+    ) -> None: ...
+    def framing_fall(
+        self,
+        views: PackedViews,
+        samples: Tensor,
+        told: Tensor,
+        slack: float,
+        rows: Tensor,
+        falls: Tensor,
+        /,
     ) -> None: ...
 
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..util.checks import as_floats, as_number, as_tensor, check_rows
-from .arguments import MILLIMETRES, as_amounts
+from ..util.units import MILLIMETRES
+from .arguments import as_amounts
 from .frames import Frame
 from .lenses import Views
 

@@ -14,7 +14,8 @@ from ..engine.memory import check_fits, describe
 from ..util import storage
 from ..util.checks import as_floats, as_integer, as_number, as_tensor, check_rows, check_type
 from ..util.files import naming
-from .arguments import as_depths, as_points
+from ..util.units import as_depths
+from .arguments import as_points
 from .boxes import Box
 from .frames import Frame
 from .grid import BRICK_BYTES, DESCRIPTORS, OCCUPIED, STATE, Grid
@@ -90,7 +91,7 @@ class RayMap:
             max_range: A farther point is no hit, and its ray carves only this far.
         """
         views = as_views(cameras)
-        depth = as_depths(depth, len(views))
+        depth = as_depths("depth", depth, len(views), "H", "W")
         check_rows("cameras", views.table[..., :1], views.valid, "be finite and rigid")
         check_depth_units(depth, self.voxel_size)
         device, sigma = self._device_for(depth), as_number("noise", noise, 0, 1e9)

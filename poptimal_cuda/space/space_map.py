@@ -3,9 +3,12 @@
 import copy
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,22 +18,25 @@ from ..scene.settings import RenderSettings, resolve_settings
 from ..util import storage
 from ..util.checks import as_floats, as_number, check_type
 from ..util.files import naming
+from ..util.units import as_depths, check_depth_scale
 from .coarse import coarse_model
-from .depth import DepthViews, render_depth, typical_depth
+from .depth import DepthViews, enclosure_of, render_depth
+from .measurements import lengths_of
 from .raymap import RayMap
 
 _KIND = storage.Kind("poptimal-space", 1, "SpaceMap")
 CARVING_SIZE = (48, 36)  # rays for each frame: about one for each voxel at the end of their range
-_VOXELS_PER_DEPTH = 12
-_MOST_DEPTHS = 3.0  # how far space is carved, in typical depths, unless the range is given
-_FRAMES = 32  # that are carved at a time
+_VOXELS_IN_REACH = 28
+_MOST_FINER = 4  # times that size, for smaller voxels
+_RAYS = 1 << 18  # that are carved at a time
+_TALLIES = ("rays", "empty", "hits", "length", "enclosure")
 
 
 class SpaceMap:
     """A map that grows frame by frame, at a cost that does not depend on the frames before.
 
     Args:
-        voxel_size: In the scene's units. By default, a twelfth of the first frames' typical depth.
+        voxel_size: In the scene's units. By default, a 28th of how far the first frames see.
         max_range: How far a camera sees. By default, as far as the frames so far have seen.
         box: Two corners. Space outside them is of no interest, and earns a view no credit.
 
@@ -49,15 +55,25 @@ class SpaceMap:
         if self.box is not None and not (self.box[0] < self.box[1]).all():
             raise ValueError(f"box must have its low corner first, got {self.box.tolist()}")
         self.frames = 0
-        self.reach = self.max_range or 0.0  # how far rays are followed
+        self._farthest = 0.0  # that the frames have seen
         # The voxels are laid out from the first camera, so that far-off coordinates lose nothing.
         self.origin = torch.zeros(3, dtype=torch.float64, device="cpu")
         self.voxels: RayMap | None = None  # until a frame has shown something
         # Sums over all rays so far, from which the unknown is guessed.
-        self._tallies = dict.fromkeys(("hits", "length", "border_hits", "border_rays"), 0.0)
+        self._tallies = dict.fromkeys(_TALLIES, 0.0)
 
     def __repr__(self) -> str:
         return f"SpaceMap({self.voxel_size or 0:g}, {self.frames} frames)"
+
+    @property
+    def reach(self) -> float:
+        """How far rays are followed."""
+        return self.max_range or self._likely_range()
+
+    def _likely_range(self) -> float:
+        """Farther than a few frames saw, unless some of their rays came back empty."""
+        is_shown = self._tallies["empty"] > 0.01 * self._tallies["rays"]
+        return self._farthest * (1 if is_shown else 1 + 1.5 / max(self.frames, 1))
 
     @property
     def mean_free_path(self) -> float:
@@ -67,7 +83,7 @@ class SpaceMap:
     @property
     def enclosure(self) -> float:
         """The share of the frames' edges that showed surface: 1 in a room, 0 for an object."""
-        return self._tallies["border_hits"] / max(self._tallies["border_rays"], 1)
+        return self._tallies["enclosure"] / max(self._tallies["rays"], 1)
 
     def add(
         self,
@@ -90,60 +106,86 @@ class SpaceMap:
             raise ValueError("depth or gaussians must be given, got neither")
         if not len(cameras):
             return self
-        if depth is not None:
-            depth = _sampled(as_floats("depth", depth, len(cameras), "H", "W").detach())
+        measured = None if depth is None else as_depths("depth", depth, len(cameras), "H", "W")
         if gaussians is not None:
             check_type("gaussians", gaussians, Gaussians)
-            model = coarse_model(gaussians, Cameras.join([cameras]).centers)
             settings = resolve_settings(settings, gaussians.settings)
-            own = render_depth(model, cameras, CARVING_SIZE, settings)
-            depth = own if depth is None else (depth := depth.to(own)).where(depth > 0, own)
-        assert depth is not None
-        if self.voxels is None:
-            if (typical := typical_depth(depth.where(depth > 0, math.inf))) is None:
-                if not (self.voxel_size and self.max_range):
-                    return self  # nothing yet tells how large the scene is
-                typical = math.nan
-            self.voxel_size = self.voxel_size or typical / _VOXELS_PER_DEPTH
-            self.origin = Cameras.join([cameras[0]]).centers[0]
-            self.voxels = RayMap(self.voxel_size, device=depth.device)
-        self.carve(DepthViews.of(cameras, depth.to(self.voxels.device), self.origin))
+            gaussians = coarse_model(gaussians, Cameras.join([cameras]).centers)
+        depth_at = partial(
+            _depth_of, cameras, measured=measured, model=gaussians, settings=settings
+        )
+        before = dict(vars(self))
+        try:
+            self._add(cameras, depth_at)
+        except BaseException:
+            vars(self).update(before)
+            raise
         return self
 
+    def _add(self, cameras: Cameras, depth_at: Callable[[tuple[int, int]], Tensor]) -> None:
+        if self.voxels is None:
+            self.origin = Cameras.join([cameras[0]]).centers[0]
+
+        def views_at(factor: int) -> DepthViews:
+            image = depth_at((factor * CARVING_SIZE[0], factor * CARVING_SIZE[1]))
+            device = image.device if self.voxels is None else self.voxels.device
+            return DepthViews.of(cameras, image.to(device), self.origin)
+
+        self._survey(views := views_at(1))
+        if not self.reach:
+            return  # nothing yet tells how large the scene is
+        if self.voxels is None:
+            span = min(self.reach, self._likely_range() or math.inf)
+            self.voxel_size = self.voxel_size or span / _VOXELS_IN_REACH
+            self.voxels = RayMap(self.voxel_size, device=views.depth.device)
+        factor = min(_MOST_FINER, round(self.reach / self.voxels.voxel_size / _VOXELS_IN_REACH))
+        self._integrate(views if factor <= 1 else views_at(factor))
+
     def carve(self, views: DepthViews) -> None:
-        """`add` for views whose positions are relative to `origin`."""
+        """`add` for views whose positions are relative to `origin`, once there are voxels."""
+        self._survey(views)
+        self._integrate(views)
+
+    def _survey(self, views: DepthViews) -> None:
+        """Counts the frames, and learns from a sample of them how far rays go."""
+        count, some = len(views.depth), views.take(slice(None, None, len(views.depth) // 64 + 1))
+        slants = lengths_of(some.rays()).view_as(some.depth)
+        lengths = (some.depth * slants).cpu()
+        if given := self.max_range or _VOXELS_IN_REACH * (self.voxel_size or 0):
+            # A frame may well be far nearer than the range, so only too far a depth is a mistake.
+            check_depth_scale("depth", lengths.clamp(min=given), given, "the map's reach")
+        read = lengths.numpy()[lengths.numpy() > 0]
+        if len(hits := read[np.isfinite(read)]):
+            # Nearly the farthest, but not a distant horizon.
+            most, nearly_all = np.quantile(hits[:: len(hits) // 8192 * 2 + 1], [0.8, 0.97]).tolist()
+            self._farthest = max(self._farthest, min(nearly_all, 3 * most))
+        self.frames += count
+        span = self.max_range or self._farthest
+        sums = (
+            len(read),
+            len(read) - len(hits),
+            (hits <= span).sum(),
+            read.clip(max=span).sum(dtype=np.float64),
+            enclosure_of(lengths) * len(read),
+        )
+        self._tallies = {
+            name: self._tallies[name] + float(total) * count / len(lengths)
+            for name, total in zip(_TALLIES, sums, strict=True)
+        }
+
+    def _integrate(self, views: DepthViews) -> None:
         assert self.voxels is not None
-        _, height, width = views.depth.shape
-        is_border = torch.ones(height, width, dtype=torch.bool, device=views.depth.device)
-        is_border[1:-1, 1:-1] = False
-        if self.max_range is None:
-            self.reach = max(self.reach, _reach_of(views))
-        for first in range(0, len(views.depth), _FRAMES):
-            some = views.take(slice(first, first + _FRAMES))
-            rays, depth = some.rays(), some.depth.flatten(1)
-            slants = rays.norm(dim=2)
-            lengths = (depth * slants).where(depth > 0, math.nan)
+        step = _RAYS // math.prod(views.depth.shape[1:]) + 1
+        for first in range(0, len(views.depth), step):
+            some = views.take(slice(first, first + step))
+            depth = some.depth.flatten(1)
             # A ray that met nothing ends beyond the range, so it carves and leaves no surface.
-            ends = (
-                some.centers[:, None]
-                + rays * (lengths.clamp(max=2 * self.reach) / slants)[..., None]
-            )
-            starts = some.centers[:, None].expand_as(ends)
+            depth = depth.clamp(max=2 * self.reach).where(depth > 0, math.nan)
+            ends = torch.addcmul(some.centers[:, None], some.rays(), depth[..., None])
+            starts = some.centers[:, None].expand_as(ends).flatten(0, 1)
             self.voxels.integrate_points(
-                ends.flatten(0, 1), starts.flatten(0, 1), max_range=self.reach
+                ends.flatten(0, 1), starts if len(depth) > 1 else starts[0], max_range=self.reach
             )
-            border = is_border.flatten()
-            terms = (
-                lengths <= self.reach,
-                lengths.clamp(max=self.reach).nan_to_num(0),
-                lengths.isfinite() & border,
-                (lengths > 0) & border,
-            )
-            sums = torch.stack([term.sum(dtype=torch.float64) for term in terms]).tolist()
-            self._tallies = {
-                k: v + s for (k, v), s in zip(self._tallies.items(), sums, strict=True)
-            }
-        self.frames += len(views.depth)
 
     def occupancy(self, points: Tensor) -> Tensor:
         """[N] for points [N, 3]: -1 unknown, 0 free or 1 occupied."""
@@ -185,17 +227,18 @@ class SpaceMap:
     def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What its file holds."""
         voxels, tensors = (None, {}) if self.voxels is None else self.voxels.pack()
-        about = {
-            name: getattr(self, name) for name in ("voxel_size", "max_range", "frames", "reach")
-        }
+        about = {name: getattr(self, name) for name in ("voxel_size", "max_range", "frames")}
         box = None if self.box is None else self.box.tolist()
         about |= {"box": box, "origin": self.origin.tolist(), "tallies": self._tallies}
+        about["farthest"] = self._farthest
         return about | {"voxels": voxels}, tensors
 
     @classmethod
     def unpack(cls, about: dict[str, Any], tensors: dict[str, Tensor]) -> "SpaceMap":
         space = cls(about["voxel_size"], max_range=about["max_range"], box=about["box"])
-        vars(space).update(frames=about["frames"], reach=about["reach"], _tallies=about["tallies"])
+        vars(space).update(
+            frames=about["frames"], _farthest=about["farthest"], _tallies=about["tallies"]
+        )
         space.origin = space.origin.new_tensor(about["origin"])
         space.voxels = about["voxels"] and RayMap.unpack(about["voxels"], tensors)
         return space
@@ -211,21 +254,23 @@ class SpaceMap:
             return cls.unpack(*storage.read(Path(path), _KIND))
 
 
-def _sampled(depth: Tensor) -> Tensor:
-    """At `CARVING_SIZE`, from the nearest pixels: a mean would put points in the air at edges."""
-    width, height = CARVING_SIZE
-    small = torch.nn.functional.interpolate(
-        depth[:, None].float(), (height, width), mode="nearest-exact"
-    )
-    return small[:, 0].nan_to_num(0, math.inf, 0)
-
-
-def _reach_of(views: DepthViews) -> float:
-    """Nearly the farthest that they have seen, but not a distant horizon."""
-    some = views.take(slice(None, None, len(views.depth) // 64 + 1))
-    lengths = (some.depth.flatten(1) * some.rays().norm(dim=2)).flatten().cpu()
-    lengths = lengths[(lengths > 0) & lengths.isfinite()]
-    if not len(lengths):
-        return 0.0
-    typical, farthest = lengths.quantile(lengths.new_tensor([0.5, 0.995])).tolist()
-    return float(min(farthest, _MOST_DEPTHS * typical))
+def _depth_of(
+    cameras: Cameras,
+    size: tuple[int, int],
+    measured: Tensor | None,
+    model: Gaussians | None,
+    settings: RenderSettings | None,
+) -> Tensor:
+    """[C, height, width]: what was measured, and where nothing was, the model's."""
+    if measured is not None:
+        # From the nearest pixels: a mean would put points in the air at edges.
+        small = torch.nn.functional.interpolate(measured[:, None], size[::-1], mode="nearest-exact")
+        measured = small[:, 0].float().nan_to_num(0, math.inf, 0)
+        if model is None:
+            return measured
+    assert model is not None
+    own = render_depth(model, cameras, size, settings or RenderSettings())
+    if measured is None:
+        return own
+    check_depth_scale("depth", measured := measured.to(own.device), own, "the model's depth")
+    return measured.where(measured > 0, own)
