@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .criteria.custom import BlockCriterion as BlockCriterion
     from .criteria.custom import Chunk as Chunk
     from .criteria.uncertainty import uncertainty as uncertainty
+    from .errors.keyframes import choose_frames as choose_frames
+    from .errors.model import ErrorModel as ErrorModel
+    from .errors.model import predict_error as predict_error
+    from .errors.sharpness import sharpness_of as sharpness_of
     from .io.cameras import load_cameras as load_cameras
     from .io.outputs import Scene as Scene
     from .io.outputs import load_scene as load_scene
@@ -47,6 +51,7 @@ _MODULE_FROM_NAME = {
     "BlockCriterion": "criteria.custom",
     "Cameras": "scene.cameras",
     "Chunk": "criteria.custom",
+    "ErrorModel": "errors.model",
     "GaussNewton": "raster.fitting",
     "Gaussians": "scene.gaussians",
     "Hessian": "raster.hessians",
@@ -56,12 +61,14 @@ _MODULE_FROM_NAME = {
     "Scene": "io.outputs",
     "SpaceMap": "space.space_map",
     "Selection": "views.selection",
+    "choose_frames": "errors.keyframes",
     "gauss_newton": "raster.fitting",
     "gaussian_gains": "views.gaussian_gains",
     "hessian": "raster.accumulation",
     "load_cameras": "io.cameras",
     "load_gaussians": "io.splats",
     "load_scene": "io.outputs",
+    "predict_error": "errors.model",
     "propose_views": "views.proposals",
     "removal_losses": "views.selection",
     "render": "raster.rendering",
@@ -71,6 +78,7 @@ _MODULE_FROM_NAME = {
     "score_views": "views.scoring",
     "select_keyframes": "views.selection",
     "select_views": "views.selection",
+    "sharpness_of": "errors.sharpness",
     "uncertainty": "criteria.uncertainty",
 }
 
