@@ -1,5 +1,6 @@
 """The interface of a criterion: from a view's moments to its gain."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -99,6 +100,16 @@ class Criterion(ABC):
 
     def note_pick(self, index: int) -> None:  # noqa: B027
         """Called once a candidate has joined the history."""
+
+    def with_candidates(self, pipeline: Pipeline, cameras: Cameras) -> "Criterion":
+        """A prepared copy that scores those `cameras`, with this one's prior and picks so far.
+
+        Its own picks do not reach this one, as long as it is given its own history and is
+        factorized in full.
+        """
+        twin = copy.copy(self)
+        twin.pipeline = pipeline
+        return twin
 
     @property
     def reserve(self) -> int:
