@@ -10,6 +10,7 @@ seen has all of its error, so the gain is
 different scenes, so their product is steadier than any one of them.
 """
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ from torch import Tensor
 from ..engine.parameters import Parameters
 from ..engine.pipeline import Pipeline
 from ..engine.ranks import Ranks
+from ..scene.cameras import Cameras
 from ..scene.spacing import representatives
 from ..space.outlook import Outlook
 from .base import Problem
@@ -100,6 +102,13 @@ class Explore(IOptimality):
         for index, share in zip(indices, (new / gains.clip(min=1e-300)).tolist(), strict=True):
             self.new_space[index] = share
         return torch.from_numpy(gains).to(measured.device)
+
+    def with_candidates(self, pipeline: Pipeline, cameras: Cameras) -> "Explore":
+        twin = copy.copy(self)
+        twin.pipeline, twin.new_space = pipeline, [0.0] * len(cameras)
+        twin.outlook = copy.copy(self.outlook)
+        twin.outlook.consider(cameras, pipeline.pixels.weights)
+        return twin
 
     def note_pick(self, index: int) -> None:
         self.outlook.take(index)

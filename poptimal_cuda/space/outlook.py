@@ -1,6 +1,5 @@
 """What candidate views would show, judged from small depth images and the map of space."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -140,11 +139,6 @@ class Outlook:
         self._finds: Finds | None = None  # until they are needed
         self._terms = np.full((2, len(cameras)), math.nan)  # those of `judge` since the last pick
         return views
-
-    def fork(self) -> "Outlook":
-        """One whose later picks do not reach this one."""
-        self._found()
-        return copy.copy(self)
 
     def _close_gaps(self, taken: Tensor) -> None:
         if len(taken):
