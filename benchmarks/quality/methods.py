@@ -90,7 +90,7 @@ def _papers(criterion: str | float, structure: str = "diagonal") -> Criterion:
     return Criterion({"criterion": criterion, "regularization": 1e-6}, structure)
 
 
-BEST = "I"
+BEST = "explore"
 BY_POSE = ("uniform", "random", "farthest")
 BY_MODEL: dict[str, Criterion | FisherRF] = {
     "FisherRF": FisherRF(),
@@ -101,4 +101,5 @@ BY_MODEL: dict[str, Criterion | FisherRF] = {
     "D-block2": _papers("D", "block2"),
     "D-block": _papers("D", "block"),
     "I": Criterion({"criterion": "I"}),
+    "explore": Criterion({"criterion": "explore"}),
 }

@@ -28,8 +28,11 @@ PROTOCOLS = {
     "twenty": Protocol(4, 20, 1, 1),
     "batch": Protocol(4, 20, 4, 1.5),
     "keyframes": Protocol(0, 10, 10, 0),
+    "pools": Protocol(4, 12, 8, 1.875),
+    "lingering": Protocol(0, 8, 8, 0),
 }
 EXPERIMENTS = (*PROTOCOLS, "correlation")
+_POOLS_IN_ROOMS = Protocol(8, 32, 24, 0.9375)  # twelve views do not cover one
 
 
 @dataclass(frozen=True)
@@ -37,20 +40,23 @@ class Size:
     width: int
     steps_per_view: int
     recipe: Recipe
-    final_steps: tuple[int, ...] | None = None  # for each experiment, if not the recipe's
+    final_steps: tuple[tuple[str, int], ...] = ()  # by experiment, if not the recipe's
 
     def recipe_for(self, experiment: str) -> Recipe:
-        if self.final_steps is None:
-            return self.recipe
-        return replace(self.recipe, steps=self.final_steps[EXPERIMENTS.index(experiment)])
+        return replace(self.recipe, steps=dict(self.final_steps).get(experiment, self.recipe.steps))
 
 
 SIZES = {
     "tiny": Size(24, 1, Recipe(12, 100, 150, 4, 4, 6)),
-    "quick": Size(100, 40, Recipe(1000, 2000, 5000, 50, 250, 6)),
+    "quick": Size(
+        100, 40, Recipe(1000, 2000, 5000, 50, 250, 6), (("pools", 700), ("lingering", 700))
+    ),
     # The paper states steps in all. These are what is left of them after the last pick.
     "paper": Size(
-        1600, 100, Recipe(10_000, 100_000, 500_000, 100, 1000, 2), (5600, 2600, 4000, 10_000, 2000)
+        1600,
+        100,
+        Recipe(10_000, 100_000, 500_000, 100, 1000, 2),
+        (("ten", 5600), ("twenty", 2600), ("batch", 4000), ("correlation", 2000)),
     ),
 }
 
@@ -67,10 +73,20 @@ _load = lru_cache(maxsize=1)(load_capture)
 
 @lru_cache(maxsize=1)
 def _model_of(
-    name: str, size: Size, device: str, views: tuple[int, ...], recipe: Recipe, seed: int
+    name: str,
+    size: Size,
+    device: str,
+    views: tuple[int, ...],
+    recipe: Recipe,
+    seed: int,
+    steps: int | None = None,
 ) -> po.Gaussians:
     """Kept, since the methods of one seed share it."""
-    return train(_load(name, size.width, device), list(views), recipe, seed)
+    return train(_load(name, size.width, device), list(views), recipe, seed, steps)
+
+
+def is_room(capture: str) -> bool:
+    return capture in ("lounge", "redkitchen") or capture.endswith("-photos")
 
 
 def first_views(capture: Capture, count: int, seed: int) -> list[int]:
@@ -84,6 +100,8 @@ def first_views(capture: Capture, count: int, seed: int) -> list[int]:
 def choose(run: Run, size: Size, device: str) -> list[int]:
     """The views that a method ends with, in the order that it took them."""
     capture, protocol = _load(run.capture, size.width, device), PROTOCOLS[run.experiment]
+    if run.experiment == "pools" and is_room(run.capture):
+        protocol = _POOLS_IN_ROOMS
     cameras, recipe = capture.pool.cameras, size.recipe_for(run.experiment)
     held = first_views(capture, max(1, protocol.first), run.seed)
     match run.method:
@@ -97,7 +115,7 @@ def choose(run: Run, size: Size, device: str) -> list[int]:
     while len(held) < protocol.last:
         if held:
             steps = round(protocol.patience * size.steps_per_view * len(held))
-            model = train(capture, held, recipe, run.seed, steps)
+            model = _model_of(run.capture, size, device, tuple(held), recipe, run.seed, steps)
         else:
             model = _model_of(run.capture, size, device, everything, recipe, run.seed)
         left = [view for view in everything if view not in held]

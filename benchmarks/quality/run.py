@@ -1,4 +1,4 @@
-"""Runs one of POp-GS's experiments, adds to its JSON file, and prints its table.
+"""Runs an experiment on picking photographs, adds to its JSON file, and prints its table.
 
     python -m benchmarks.quality.run ten [--size paper] [--captures lego garden] [--results DIR]
 
@@ -16,23 +16,28 @@ from .. import store
 from . import tables
 from .captures import UNEVEN
 from .methods import BEST, BY_MODEL, BY_POSE
-from .protocols import EXPERIMENTS, SIZES, Run, perform
+from .protocols import SIZES, Run, perform
 
 CAPTURES = ("chair", "garden", "mic", "plush")
-_FEW = ("uniform", "FisherRF", "D", BEST)
+_FEW = ("uniform", "FisherRF", "D", "I")
+_PAPERS = (*BY_POSE, *(name for name in BY_MODEL if name != BEST))
 # The captures, the methods and the number of seeds.
 _PLANS = {
-    "ten": (CAPTURES, (*BY_POSE, *BY_MODEL), 5),
-    "keyframes": (CAPTURES, (*BY_POSE, *BY_MODEL), 5),
+    "pools": ((*CAPTURES, "lounge", "redkitchen"), ("farthest", BEST), 5),
+    "color": (("flat7-photos", "house-photos"), ("farthest", "I", BEST), 3),
+    "lingering": (("playbot-lingering",), ("D", "I", BEST), 5),
+    "ten": (CAPTURES, _PAPERS, 5),
+    "keyframes": (CAPTURES, _PAPERS, 5),
     "twenty": (CAPTURES, _FEW, 2),
     "batch": (CAPTURES, _FEW, 2),
-    "correlation": (CAPTURES, ("FisherRF", "T", "D", "D-block2", "D-block", BEST), 5),
-    "uneven": (tuple(UNEVEN), ("random", "farthest", "FisherRF", "D", BEST), 5),
+    "correlation": (CAPTURES, ("FisherRF", "T", "D", "D-block2", "D-block", "I"), 5),
+    "uneven": (tuple(UNEVEN), ("random", "farthest", "FisherRF", "D", "I", BEST), 5),
 }
+_PROTOCOL_OF = {"uneven": "ten", "color": "pools"}
 
 
 def _record(key: store.Key, experiment: str, **options: Any) -> store.Record:
-    return perform(Run(experiment if experiment in EXPERIMENTS else "ten", *key), **options)
+    return perform(Run(_PROTOCOL_OF.get(experiment, experiment), *key), **options)
 
 
 def main(argv: list[str] | None = None) -> None:

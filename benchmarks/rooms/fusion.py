@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import poptimal_cuda as po
 from poptimal_cuda.mapping.surfels import discs
@@ -15,17 +16,20 @@ class Fusion:
     """Rows are only ever appended."""
 
     def __init__(self) -> None:
-        self.patches = np.empty(0, np.int64)
-        self._sums = np.empty((0, 10))  # of points, normals, colors and ones, over the pixels
+        self._rows: dict[int, int] = {}  # by patch
+        self._sums = np.zeros((0, 10))  # of points, normals, colors and ones, over the pixels
+
+    @property
+    def patches(self) -> NDArray[np.int64]:
+        return np.fromiter(self._rows, np.int64)
 
     def add(self, frame: Frame) -> None:
-        keys, in_range = frame.patches(), np.isfinite(frame.depth)
-        self.patches = np.concatenate([self.patches, np.setdiff1d(keys, self.patches)])
-        order = self.patches.argsort()
-        values = np.concatenate([frame.points, frame.normals, frame.color], axis=-1)[in_range]
-        self._sums = np.pad(self._sums, ((0, len(self.patches) - len(self._sums)), (0, 0)))
-        rows = order[np.searchsorted(self.patches, keys, sorter=order)]
-        np.add.at(self._sums, rows, np.column_stack([values, np.ones(len(values))]))
+        keys, members = np.unique(frame.patches(), return_inverse=True)
+        rows = [self._rows.setdefault(key, len(self._rows)) for key in keys.tolist()]
+        parts = [frame.points, frame.normals, frame.color, np.ones_like(frame.color[..., :1])]
+        values = np.concatenate(parts, axis=-1)[np.isfinite(frame.depth)]
+        self._sums = np.concatenate([self._sums, np.zeros((len(self._rows) - len(self._sums), 10))])
+        self._sums[rows] += np.stack([np.bincount(members, column) for column in values.T], axis=1)
 
     def gaussians(self) -> po.Gaussians:
         points, normals, colors = np.split(self._sums[:, :9] / self._sums[:, 9:], 3, axis=1)

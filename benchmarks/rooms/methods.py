@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -31,7 +32,11 @@ class Robot:
         self.fusion.add(frame := self.room.capture(camera))
         self.seen += camera
         self.depths.append(torch.from_numpy(frame.depth))
-        self.model = self.fusion.gaussians()
+        vars(self).pop("model", None)
+
+    @cached_property
+    def model(self) -> po.Gaussians:
+        return self.fusion.gaussians()
 
     @property
     def coverage(self) -> float:
@@ -58,15 +63,11 @@ def by_criterion(robot: Robot, pool: po.Cameras, criterion: str) -> int:
 
 
 def default(robot: Robot, pool: po.Cameras) -> int:
-    return int(po.select_views(robot.model, pool, robot.history(), criterion="explore").indices)
+    return int(po.select_views(robot.model, pool, robot.history()).indices)
 
 
 def with_sensor_map(robot: Robot, pool: po.Cameras) -> int:
-    return int(
-        po.select_views(
-            robot.model, pool, robot.history(), criterion="explore", space=robot.space()
-        ).indices
-    )
+    return int(po.select_views(robot.model, pool, robot.history(), space=robot.space()).indices)
 
 
 def farthest(robot: Robot, pool: po.Cameras, turning: float) -> int:

@@ -34,6 +34,7 @@ METHODS = (
 )
 CANDIDATES = 40
 AREA_PER_STEP = 9  # square metres: a run is long enough for the best baselines to pass 70%
+PSNR_EVERY = 4  # steps
 COVERED, REFINING_STEPS = 0.9, 15
 
 
@@ -50,14 +51,17 @@ def step(method: str, robot: Robot, random: np.random.Generator) -> None:
 
 
 def explore(key: store.Key) -> store.Record:
-    """The coverage in percent and the PSNR after each step."""
+    """The coverage in percent and the PSNR after each step. PSNRs are interpolated."""
     name, seed, method = key
-    (robot, random), coverage, psnrs = start(name, seed), [], []
-    for _ in range(round(len(robot.room.surface) * PATCH**2 / AREA_PER_STEP)):
+    (robot, random), coverage, psnrs = start(name, seed), [], {}
+    count = round(len(robot.room.surface) * PATCH**2 / AREA_PER_STEP)
+    for done in range(count):
         step(method, robot, random)
-        coverage.append(round(100 * robot.coverage, 2))
-        psnrs.append(round(psnr(robot.model, *robot.room.tests), 2))
-    return {"coverage": coverage, "psnr": psnrs}
+        coverage.append(round(100 * robot.coverage, 1))
+        if (count - 1 - done) % PSNR_EVERY == 0:
+            psnrs[done] = psnr(robot.model, *robot.room.tests)
+    curve = np.interp(range(count), list(psnrs), list(psnrs.values()))
+    return {"coverage": coverage, "psnr": curve.round(2).tolist()}
 
 
 def refine(key: store.Key) -> store.Record:
