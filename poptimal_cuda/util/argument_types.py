@@ -1,12 +1,35 @@
 """Reads the values of command-line options. It imports nothing slow."""
 
 import argparse
+import importlib.util
 import re
+import sys
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+
+class CriterionInFile(str):
+    """FILE.py:NAME. It has a type of its own so that no other string can make a file run."""
+
+    @cached_property
+    def definition(self) -> Any:
+        file, _, name = self.rpartition(":")
+        spec = importlib.util.spec_from_file_location("poptimal_user_criterion", file)
+        if spec is None or spec.loader is None or not Path(file).is_file():
+            raise ValueError(f"--criterion is {self}, but {file} is not a Python file")
+        sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        found = getattr(module, name, None)
+        if not callable(found) and not hasattr(found, "gains"):
+            raise ValueError(f"--criterion is {self}, but {file} has no function or class {name}")
+        return found
 
 
 def parse_criterion(text: str) -> str | float:
-    """A number, a capital letter, or a word in small letters."""
+    """A number, a capital letter, a word in small letters, or FILE.py:NAME."""
+    if ":" in text:
+        return CriterionInFile(text)
     try:
         return float(text)
     except ValueError:
