@@ -2,9 +2,12 @@
 
 import math
 
+from ..util.argument_types import CriterionInFile
 from ..util.checks import as_number
 from .a_optimality import AOptimality
 from .base import Criterion
+from .custom import BlockCriterion, CriterionLike
+from .custom_runner import Custom
 from .d_optimality import DOptimality
 from .explore import Explore
 from .fisherrf_score import FisherRFScore
@@ -25,8 +28,12 @@ NAMED: tuple[type[Criterion], ...] = (
 DEFAULT = Explore.name
 
 
-def make_criterion(criterion: str | float) -> Criterion:
-    """From a name, or from the power p of U_p."""
+def make_criterion(criterion: CriterionLike) -> Criterion:
+    """From a name, from the power p of U_p, or from a user's function or `BlockCriterion`."""
+    if isinstance(criterion, CriterionInFile):
+        return Custom(criterion.definition)
+    if isinstance(criterion, BlockCriterion) or callable(criterion):
+        return Custom(criterion)
     if isinstance(criterion, str):
         for kind in NAMED:
             if kind.name == criterion:
