@@ -121,9 +121,10 @@ def covering_views(gaussians: Gaussians, count: int, seed: int = 0) -> Cameras:
     parts = Survey(gaussians).all_sides()
     counts = [(count + index) // len(parts) for index in range(len(parts))]
     none = Cameras.join([])
-    return Cameras.join(
-        _generate(h, none, n, seed) for h, n in zip(parts, counts, strict=True) if n
-    )
+    sets = [_generate(h, none, n, seed) for h, n in zip(parts, counts, strict=True) if n]
+    # Dealt out in turn, so that any run of them covers the whole too.
+    places = torch.cat([torch.arange(len(cameras), device="cpu") for cameras in sets])
+    return Cameras.join(sets)[places.sort(stable=True).indices]
 
 
 def _check(gaussians: Gaussians, count: int) -> int:
