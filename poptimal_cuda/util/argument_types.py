@@ -77,6 +77,24 @@ def parse_box(text: str) -> tuple[list[float], list[float]]:
     return numbers[:3], numbers[3:]
 
 
+def parse_point(text: str) -> list[float]:
+    return _numbers(text, 3, "X,Y,Z")
+
+
+def parse_range(text: str) -> tuple[float, float]:
+    low, high = _numbers(text, 2, "LOW,HIGH")
+    if not low <= high:
+        raise argparse.ArgumentTypeError(f"must be LOW,HIGH in that order, got {text!r}")
+    return low, high
+
+
+def parse_length(text: str) -> float:
+    (number,) = _numbers(text, 1, "a number")
+    if not 0 < number < 1e15:
+        raise argparse.ArgumentTypeError(f"must be above 0, got {text!r}")
+    return number
+
+
 def parse_intrinsics(text: str) -> list[float]:
     return _numbers(text, 4, "FX,FY,CX,CY in pixels")
 
