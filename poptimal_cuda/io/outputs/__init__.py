@@ -7,7 +7,7 @@ from pathlib import Path
 from . import gsplat, inria, nerfstudio, splatam
 from .scene import Scene
 
-__all__ = ["Scene", "load_scene", "output_of"]
+__all__ = ["Scene", "load_scene", "output_of", "outputs_under"]
 
 Reader = Callable[[Path, Path | None, Path | None], Scene]  # from a folder, a model and a capture
 
@@ -38,7 +38,7 @@ def load_scene(
     """
     path, capture = Path(folder), None if data is None else Path(data)
     path.stat()
-    found = _outputs_under(path) if path.is_dir() else [root] if (root := output_of(path)) else []
+    found = outputs_under(path) if path.is_dir() else [root] if (root := output_of(path)) else []
     if len(found) > 1:
         listed = ", ".join(str(output.relative_to(path)) for output in found[:4])
         raise ValueError(f"{path} holds {len(found)} training outputs: name one, such as {listed}")
@@ -66,7 +66,7 @@ def _reader(folder: Path) -> Reader | None:
     return next((read for mark, read in _READERS.items() if (folder / mark).exists()), None)
 
 
-def _outputs_under(folder: Path) -> list[Path]:
+def outputs_under(folder: Path) -> list[Path]:
     for depth in range(_DEPTH + 1):
         places = folder.glob("/".join("*" * depth)) if depth else [folder]
         if found := sorted(
