@@ -53,6 +53,7 @@ if(CMAKE_CUDA_COMPILER)
   set_source_files_properties(csrc/cuda/project.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
   # Without denormals, exp2 and the reciprocal are one instruction each.
   set_source_files_properties(csrc/cuda/moments.cu csrc/cuda/render.cu csrc/cuda/variance.cu
+                              csrc/cuda/pose.cu
                               PROPERTIES COMPILE_OPTIONS --ftz=true)
   set_source_files_properties(csrc/cuda/accumulate.cu csrc/cuda/score.cu csrc/cuda/bin.cu
                               PROPERTIES COMPILE_OPTIONS "--ftz=true;--prec-div=false;--prec-sqrt=false")

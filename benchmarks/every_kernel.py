@@ -35,8 +35,13 @@ def main(device: str) -> None:
         gaussians = knot(3001, degree).to(device)
         same_size = cameras[:3]
         gaussians.means.requires_grad_()
+        same_size.viewmats.requires_grad_()
         po.render(gaussians, same_size).color.sum().backward()
         print("loss", po.gauss_newton(gaussians, same_size, torch.zeros(3, 50, 75, 3)).loss.item())
+        frames = torch.zeros(3, 50, 75, 3), torch.full((3, 50, 75), 3.0)
+        for fit in (po.gauss_newton, po.pose_gauss_newton):
+            print("with depth", fit(gaussians, same_size, frames[0], depths=frames[1]).loss.sum())
+        print("pose", po.pose_information(gaussians, cameras).sum().item())
         for structure in ("diagonal", "block2", "block"):
             torch.use_deterministic_algorithms(structure == "block2", warn_only=True)
             for depth_weight in (0, 1):

@@ -197,8 +197,8 @@ struct SummedBatch : Batch {
 
 struct Moments : SummedBatch {
   Image<float> weights;              // of the pixels; 1 if not given
-  Image<float> color, depth, alpha;  // the upstream, 0 if not given; for kGaussNewton the target
-  Image<float> losses;               // for kGaussNewton; it must start as zeros
+  Image<float> color, depth, alpha;  // the upstream, 0 if not given; for a fit the target
+  Image<float> losses;               // for a fit; it must start as zeros
 };
 
 struct Accumulate : SummedBatch {
@@ -260,6 +260,8 @@ struct Factorize {
 // a GPU from one for each splat.
 constexpr int kScoreParts = 1024;
 
+struct Pose;
+struct PoseGradient;
 namespace aria {
 struct Task;
 }
@@ -284,6 +286,8 @@ struct Backend {
   void (*pair_eigenvalues)(const Context&, const PairEigenvalues&);
   void (*score)(const Context&, const Score&, Workspace&);
   void (*variance)(const Context&, const Variance&, Workspace&);
+  void (*pose)(const Context&, const Pose&, Workspace&);
+  void (*pose_gradient)(const Context&, const PoseGradient&, Workspace&);
   void (*run_aria)(const Context&, const aria::Task&);
   void (*run_space)(const Context&, const space::Task&);
 };

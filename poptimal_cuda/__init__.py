@@ -28,11 +28,15 @@ if TYPE_CHECKING:
     from .raster.fitting import gauss_newton as gauss_newton
     from .raster.hessians import Hessian as Hessian
     from .raster.history import History as History
+    from .raster.poses import PoseFit as PoseFit
+    from .raster.poses import pose_gauss_newton as pose_gauss_newton
+    from .raster.poses import pose_information as pose_information
     from .raster.rendering import Rendering as Rendering
     from .raster.rendering import render as render
     from .scene.cameras import Cameras as Cameras
     from .scene.gaussians import Gaussians as Gaussians
     from .scene.settings import RenderSettings as RenderSettings
+    from .scene.twists import apply_twists as apply_twists
     from .space.space_map import SpaceMap as SpaceMap
     from .views.gaussian_gains import gaussian_gains as gaussian_gains
     from .views.proposals import propose_views as propose_views
@@ -56,11 +60,13 @@ _MODULE_FROM_NAME = {
     "Gaussians": "scene.gaussians",
     "Hessian": "raster.hessians",
     "History": "raster.history",
+    "PoseFit": "raster.poses",
     "RenderSettings": "scene.settings",
     "Rendering": "raster.rendering",
     "Scene": "io.outputs",
-    "SpaceMap": "space.space_map",
     "Selection": "views.selection",
+    "SpaceMap": "space.space_map",
+    "apply_twists": "scene.twists",
     "choose_frames": "errors.keyframes",
     "gauss_newton": "raster.fitting",
     "gaussian_gains": "views.gaussian_gains",
@@ -68,6 +74,8 @@ _MODULE_FROM_NAME = {
     "load_cameras": "io.cameras",
     "load_gaussians": "io.splats",
     "load_scene": "io.outputs",
+    "pose_gauss_newton": "raster.poses",
+    "pose_information": "raster.poses",
     "predict_error": "errors.model",
     "propose_views": "views.proposals",
     "removal_losses": "views.selection",

@@ -59,7 +59,7 @@ void accumulate(const Context& context, const Accumulate& p) {
   const bool gradient = p.structure == Structure::kGradient;
   const auto add = gradient                              ? add_vector<true>
                    : p.structure == Structure::kDiagonal ? add_vector<false>
-                   : p.layout == Sums::kDepth            ? add_blocks<FlatRoot<kRows + 1>>
+                   : has_depth_rows(p.layout)            ? add_blocks<FlatRoot<kRows + 1>>
                                                          : add_blocks<FlatRoot<kRows>>;
   const int width = gradient || p.structure == Structure::kDiagonal ? p.columns.size : 0;
   parallel_for(context, Stage::kChainRule, divide_up(p.rows, kChunk), [&](int chunk) {

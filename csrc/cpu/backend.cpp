@@ -19,6 +19,8 @@ extern const Backend kBackend = {POPTIMAL_NAME(POPTIMAL_ISA),
                                  pair_eigenvalues,
                                  score,
                                  variance,
+                                 pose,
+                                 pose_gradient,
                                  run_aria,
                                  run_space};
 

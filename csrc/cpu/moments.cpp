@@ -53,7 +53,7 @@ int first_pass(const Moments& p, const Splat* splats, const TileList& list, Tile
     Lanes loss = 0.f;
     for (int cell = 0; cell < Tile::kCells; ++cell) {
       const Lanes root = select(tile.inside(cell), roots[cell], Lanes(0.f));
-      loss = loss + states[cell].compare(accumulators[cell], root);
+      loss = loss + states[cell].compare(accumulators[cell], root, p.settings);
     }
     p.losses.at(tile.index, list.y / kLossHeight, list.x / kLossWidth) =
         lane_totals(loss, loss, loss, loss)[0];

@@ -4,6 +4,7 @@
 // otherwise from partial sums that are merged after the round. So no bit depends on the threads or
 // on the memory budget.
 #include "cpu/bin.h"
+#include "pose_operations.h"
 
 namespace poptimal::POPTIMAL_ISA {
 namespace {
@@ -116,6 +117,15 @@ void variance(const Context& context, const Variance& p, Workspace& workspace) {
     for_each_tile(context, p, round,
                   [&](const TileList& list, int) { variance_tile(p, round.bins.splats, list); });
   });
+}
+
+void pose(const Context& context, const Pose& p, Workspace& workspace) {
+  project_motions(context, p);
+  for_each_round(context, p, 0, nullptr, workspace, nullptr, false, [&](const Round& round) {
+    for_each_tile(context, p, round,
+                  [&](const TileList& list, int) { pose_tile(p, round.bins.splats, list); });
+  });
+  add_pose_tiles(p);
 }
 
 void moments(const Context& context, const Moments& p, Workspace& workspace, Workspace* lists) {

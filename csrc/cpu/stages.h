@@ -144,6 +144,12 @@ void sum_tile(const Context& context, const Moments& p, const Splat* splats, con
 void project_factors(const Context& context, const Variance& p);
 void variance_tile(const Variance& p, const Splat* splats, const TileList& list);
 
+// pose.cpp
+void project_motions(const Context& context, const Pose& p);
+void pose_tile(const Pose& p, const Splat* splats, const TileList& list);
+void add_pose_tiles(const Pose& p);
+void pose_gradient(const Context& context, const PoseGradient& p, Workspace& workspace);
+
 // bin.cpp
 size_t workspace_bytes(const Context& context, const Extent& extent, int stride, size_t available);
 size_t lists_bytes(const Context& context, const Extent& extent);
@@ -152,6 +158,7 @@ size_t lists_bytes(const Context& context, const Extent& extent);
 void render(const Context& context, const Render& p, Workspace& workspace, Workspace* lists);
 void moments(const Context& context, const Moments& p, Workspace& workspace, Workspace* lists);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
+void pose(const Context& context, const Pose& p, Workspace& workspace);
 
 // accumulate.cpp, factorize.cpp and score.cpp
 void accumulate(const Context& context, const Accumulate& p);

@@ -14,11 +14,15 @@ void load_jacobian(const Batch& batch, int view, const int* ids, Jacobian<Lanes>
 void load_sums(const SummedBatch& p, int view, bool gradient, const int* slots,
                SplatTerms<Lanes>& s) {
   const Rows rows(p.sums_of(view), p.stride, slots);
-  if (gradient) return rows.load(first_gradient_sum(p.layout), kGradientSums, s.sums);
+  if (gradient) {
+    rows.load(first_gradient_sum(p.layout), kGradientSums, s.sums);
+    return s.interpret_gradient(p.layout, p.settings);
+  }
   const int count = std::min(p.stride, s.kSums);
   rows.load(0, count, s.sums);
   std::fill(s.sums + count, s.sums + s.kSums, Lanes(0.f));
   s.interpret(p.layout, p.settings);
+  if (p.layout == Sums::kDepthFit) rows.load(kDepthMoment, 1, &s.depth_moment);
 }
 
 }  // namespace poptimal::POPTIMAL_ISA

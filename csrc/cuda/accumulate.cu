@@ -112,7 +112,7 @@ void accumulate(const Context& context, const Accumulate& p) {
     launch_accumulate<VectorRule<true>>(context, p);
   else if (p.structure == Structure::kDiagonal)
     launch_accumulate<VectorRule<false>>(context, p);
-  else if (p.layout == Sums::kDepth)
+  else if (has_depth_rows(p.layout))
     launch_accumulate<BlockRule<kRows + 1>>(context, p);
   else
     launch_accumulate<BlockRule<kRows>>(context, p);

@@ -190,7 +190,7 @@ __device__ __forceinline__ Pixel<float, int> first_pass(const MomentCells& p, co
     state.cover = cell.read(p.alpha, 0, 0.f);
     if constexpr (L::kComposites) {
       static_assert(Tile::kCellWidth == kLossWidth && Tile::kCellHeight == kLossHeight);
-      const float loss = warp_sum(state.compare(accumulator, root_weight));
+      const float loss = warp_sum(state.compare(accumulator, root_weight, p.settings));
       if (threadIdx.x == 0 && cell.inside)
         p.losses.at(cell.index, cell.top / kLossHeight, cell.left / kLossWidth) = loss;
     }

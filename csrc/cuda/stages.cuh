@@ -129,6 +129,10 @@ void pair_eigenvalues(const Context& context, const PairEigenvalues& p);
 void score(const Context& context, const Score& p, Workspace& workspace);
 void variance(const Context& context, const Variance& p, Workspace& workspace);
 
+// pose.cu
+void pose(const Context& context, const Pose& p, Workspace& workspace);
+void pose_gradient(const Context& context, const PoseGradient& p, Workspace& workspace);
+
 // aria.cu and space.cu
 void run_aria(const Context& context, const aria::Task& task);
 void run_space(const Context& context, const space::Task& task);

@@ -27,6 +27,7 @@ __device__ __forceinline__ bool load_terms(const SummedBatch& p, int view, int n
   if constexpr (Gradient) {
     POPTIMAL_UNROLL
     for (int i = 0; i < kGradientSums; ++i) s.sums[i] = sums[first_gradient_sum(p.layout) + i];
+    s.interpret_gradient(p.layout, p.settings);
   } else {
     POPTIMAL_UNROLL
     for (int first = 0; first < s.kSums; first += 4) {
@@ -36,6 +37,7 @@ __device__ __forceinline__ bool load_terms(const SummedBatch& p, int view, int n
       for (int i = 0; i < 4; ++i) s.sums[first + i] = quad.v[i];
     }
     s.interpret(p.layout, p.settings);
+    if (p.layout == Sums::kDepthFit) s.depth_moment = sums[kDepthMoment];
   }
   return true;
 }

@@ -13,8 +13,8 @@ namespace poptimal {
 
 // Each in the order of its enum.
 inline const std::vector<std::string> kForms = {"raw", "activated", "covariance"};
-inline const std::vector<std::string> kLayouts = {"short",    "full",   "depth",  "gauss_newton",
-                                                  "gradient", "summed", "squared"};
+inline const std::vector<std::string> kLayouts = {"short",    "full",   "depth",   "gauss_newton",
+                                                  "gradient", "summed", "squared", "depth_fit"};
 inline const std::vector<std::string> kStructures = {"diagonal", "block2", "block", "gradient"};
 inline const std::vector<std::string> kChanges = {"log_det", "trace_fall", "linear", "scaled_fall"};
 inline const std::vector<std::string> kStages = {"cull",  "project", "bin",       "sort",

@@ -107,7 +107,7 @@ class Engine {
                     image("depth"),
                     image("alpha"),
                     a.image("losses", losses, false, kLossWidth, kLossHeight)};
-    require(bool(losses) == (p.layout == Sums::kGaussNewton), "losses go with gauss_newton");
+    require(bool(losses) == is_fit(p.layout), "losses go with gauss_newton");
     for (const int shift : p.shift)
       require(shift == 0, "new sums must be in the order of the slots");
     run_with_lists(backend_->moments, p, scratch, lists);
@@ -124,7 +124,7 @@ class Engine {
     require(first >= 0 && first % kMaskBits == 0 && first + rows <= count,
             "bad range of Gaussians");
     require(structure != Structure::kGradient || summed.layout == Sums::kGradient ||
-                summed.layout == Sums::kGaussNewton,
+                is_fit(summed.layout),
             "those sums hold no gradient");
     void* data = to_values(place_, values, structure, columns.size);
     Accumulate p{summed, columns, structure, data, first, int(rows), nullptr, 0, {}};
@@ -197,6 +197,11 @@ class Engine {
   Place place() const { return place_; }
   void run_aria(const aria::Task& task) const { run(backend_->run_aria, task); }
   void run_space(const space::Task& task) const { run(backend_->run_space, task); }
+  template <class Operation, class Parameters>
+  void run_on(Operation Backend::* operation, const Tensor& scratch, const Parameters& p) const {
+    Workspace workspace = to_workspace(scratch);
+    run(backend_->*operation, p, workspace);
+  }
 
  private:
   Workspace to_workspace(const Tensor& scratch) const {

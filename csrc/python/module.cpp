@@ -4,6 +4,7 @@
 #include "python/aria.h"
 #include "python/cameras.h"
 #include "python/engine.h"
+#include "python/pose.h"
 #include "python/space.h"
 
 namespace py = pybind11;
@@ -101,6 +102,7 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Engine> engine(module, "Engine", py::module_local());
   aria::bind(engine);
   space::bind(engine);
+  bind_pose(module, engine);
   engine.def(py::init<const std::string&, int, int, uintptr_t, bool>())
       .def("workspace_bytes", &Engine::workspace_bytes)
       .def("lists_bytes", &Engine::lists_bytes)

@@ -42,6 +42,7 @@ inria_lenses: Callable[[Any, Any, Any, Any], tuple[NDArray[Any], tuple[int, str]
 camera_table: Callable[[Any, Any, Any, Sequence[float]], Any] = _native.camera_table
 time_stages: Callable[[bool], dict[str, float]] = _native.time_stages
 score_bytes: Callable[[int, int], int] = _native.score_bytes
+pose_partial_bytes: Callable[[int, int, int], int] = _native.pose_partial_bytes
 prefer_huge_pages: Callable[[int, int], None] = _native.prefer_huge_pages
 
 CPU_BACKENDS = [name for name in BACKENDS if name != "cuda"]  # fastest first
@@ -136,6 +137,14 @@ class Centers(NamedTuple):
 
     values: Tensor  # [C, N, 2 or more]
     scale: tuple[float, float]  # of x and y
+
+
+class PoseLoss(NamedTuple):
+    """PoseLoss in csrc/math/pose/pixel.h."""
+
+    color_weight: float = 1.0
+    min_alpha: float = 0.0
+    huber: float = float("inf")
 
 
 class Engine(Protocol):
@@ -238,6 +247,22 @@ class Engine(Protocol):
         out: Tensor,
         workspace: Tensor,
         /,
+    ) -> None: ...
+
+    def pose(
+        self,
+        batch: Batch,
+        motions: Tensor,
+        pixels: Pixels,
+        loss: PoseLoss,
+        totals: Tensor,
+        partials: Tensor,
+        workspace: Tensor,
+        /,
+    ) -> None: ...
+
+    def pose_gradient(
+        self, batch: Batch, sums: Tensor, totals: Tensor, workspace: Tensor, /
     ) -> None: ...
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .backend import MAX_BATCH_VIEWS, STRIDES, TOO_LARGE, Engine, PackedCameras
+from .backend import MAX_BATCH_VIEWS, STRIDES, TOO_LARGE, Engine, PackedCameras, pose_partial_bytes
 from .memory import describe
 
 _ALIGNMENT = 256  # bytes
@@ -67,9 +67,11 @@ class Planner:
         first, slots, entries, width, height, *_ = plan
         stride = STRIDES.get(layout, 0)
         sums_bytes = -(-4 * slots[-1] * stride // _ALIGNMENT) * _ALIGNMENT
-        summed = 0 if layout == "projected" else stride  # those rows are read, not added to
-        workspace_bytes = self.engine.workspace_bytes(
-            plan.views, slots[-1], entries, width, height, summed, max(0, available - sums_bytes)
+        summed = 0 if layout in ("projected", "pose") else stride  # those are not added to
+        partials = pose_partial_bytes(plan.views, width, height) if layout == "pose" else 0
+        left = max(0, available - sums_bytes - partials)
+        workspace_bytes = partials + self.engine.workspace_bytes(
+            plan.views, slots[-1], entries, width, height, summed, left
         )
         return Plan(first, slots, entries, width, height, sums_bytes, workspace_bytes)
 

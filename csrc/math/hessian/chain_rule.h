@@ -26,24 +26,31 @@ struct SplatTerms {
   // FullLayout's sums, then six that are the depth channel's if depth_scale is not 0, or the color
   // block if `mixed`. For a gradient they are just its ten: six for the conic, color, and depth.
   F sums[kSums];
+  F depth_moment;  // v^2, summed over the pixels that have a depth row
   float depth_scale;
   bool mixed;
 
   // Expects in `sums` as many as the layout has, up to kSums, and zeros after them.
   POPTIMAL_INLINE void interpret(Sums layout, const RasterSettings& settings) {
-    depth_scale = layout == Sums::kDepth ? settings.depth_scale : 0.f;
+    depth_scale = has_depth_rows(layout) ? settings.depth_scale : 0.f;
+    depth_moment = sums[0];  // kDepthFit has its own, at kDepthMoment
     mixed = layout == Sums::kSummed || layout == Sums::kSquared;
     if (layout != Sums::kSummed) return;
     POPTIMAL_UNROLL
     for (int i = SummedLayout::kSums; i < kSums; ++i)
       sums[i] = i < kExtra ? sums[i - kConicRows] : sums[0];
   }
+  POPTIMAL_INLINE void interpret_gradient(Sums layout, const RasterSettings& settings) {
+    if (layout == Sums::kDepthFit) sums[kRows] = sums[kRows] * settings.depth_scale;
+  }
   POPTIMAL_INLINE F color_moment(int c) const { return mixed ? sums[kExtra + c] : sums[0]; }
 };
 
-constexpr int kGradientSums = 10;
+constexpr int kGradientSums = 10, kDepthMoment = DepthFitLayout::kSums - 1;
 POPTIMAL_INLINE constexpr int first_gradient_sum(Sums layout) {
-  return layout == Sums::kGradient ? 1 : FullLayout::kSums;
+  return layout == Sums::kGradient   ? 1
+         : layout == Sums::kDepthFit ? DepthLayout::kSums
+                                     : FullLayout::kSums;
 }
 
 // Calls visit(place, channel, basis) for the selected SH parameters.
@@ -95,7 +102,7 @@ POPTIMAL_INLINE F channel_terms(const SplatTerms<F>& s, int parameter) {
   if (s.depth_scale == 0.f) return half;
   const float deeper = s.depth_scale * s.b.deeper[parameter];
   return half +
-         deeper * (conic_product(s, parameter, kRows, kConicRows) + 0.5f * deeper * s.sums[0]);
+         deeper * (conic_product(s, parameter, kRows, kConicRows) + 0.5f * deeper * s.depth_moment);
 }
 
 // Calls visit(place, entry) for every selected parameter.

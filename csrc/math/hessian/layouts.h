@@ -8,7 +8,14 @@
 
 namespace poptimal {
 
-enum class Sums { kShort, kFull, kDepth, kGaussNewton, kGradient, kSummed, kSquared };
+enum class Sums { kShort, kFull, kDepth, kGaussNewton, kGradient, kSummed, kSquared, kDepthFit };
+
+POPTIMAL_INLINE constexpr bool has_depth_rows(Sums layout) {
+  return layout == Sums::kDepth || layout == Sums::kDepthFit;
+}
+POPTIMAL_INLINE constexpr bool is_fit(Sums layout) {
+  return layout == Sums::kGaussNewton || layout == Sums::kDepthFit;
+}
 
 // The derivative of a loss by one pixel.
 template <class F>
@@ -81,6 +88,35 @@ struct GaussNewtonLayout : Degrees<0, 4, 2, 2, 2, 2, 0, 0, 0>, ColorRows {
     weights[5] = {dot3(pair.u, residual.color)};
     POPTIMAL_UNROLL
     for (int c = 0; c < 3; ++c) weights[6 + c] = {residual.color[c], pair.v};
+  }
+};
+
+// The same against a depth image too. A pixel whose target depth is NaN has no depth row, so the
+// last sum is v^2 over the others.
+struct DepthFitLayout : Degrees<0, 4, 2, 2, 2, 2, 2, 0, 0, 0, 0, 0> {
+  static constexpr int kChannels = 4;
+  static constexpr bool kUpstream = true, kComposites = true;
+
+  template <class F>
+  POPTIMAL_INLINE static F where_read(const Upstream<F>& residual, F x) {
+    return select(residual.depth == residual.depth, x, F(0.f));
+  }
+  template <class F>
+  POPTIMAL_INLINE static void channels(const float* color, float depth, const Upstream<F>& residual,
+                                       F cover, const RasterSettings& settings, F* out) {
+    DepthLayout::channels(color, depth, residual, cover, settings, out);
+    out[3] = where_read(residual, out[3]);
+  }
+  template <class F>
+  POPTIMAL_INLINE static void weigh(const Pair<F, 4>& pair, const Upstream<F>& residual,
+                                    Weight<F>* weights) {
+    DepthLayout::weigh(pair, residual, weights);
+    const F deeper = where_read(residual, residual.depth);
+    weights[6] = {dot3(pair.u, residual.color) + pair.u[3] * deeper};
+    POPTIMAL_UNROLL
+    for (int c = 0; c < 3; ++c) weights[7 + c] = {residual.color[c], pair.v};
+    weights[10] = {deeper, pair.v};
+    weights[11] = {where_read(residual, pair.v), pair.v};
   }
 };
 
@@ -161,6 +197,8 @@ inline auto with_layout(Sums layout, Visit visit) {
       return visit(DepthLayout{});
     case Sums::kGaussNewton:
       return visit(GaussNewtonLayout{});
+    case Sums::kDepthFit:
+      return visit(DepthFitLayout{});
     case Sums::kGradient:
       return visit(GradientLayout{});
     case Sums::kSummed:
@@ -193,11 +231,17 @@ struct BackwardPixel {
   }
 
   // Turns an upstream that holds the target into the weighted residual. Returns half its square.
-  POPTIMAL_INLINE F compare(const Accumulator<F>& image, F root_weight) {
+  POPTIMAL_INLINE F compare(const Accumulator<F>& image, F root_weight,
+                            const RasterSettings& settings) {
     POPTIMAL_UNROLL
     for (int c = 0; c < 3; ++c)
       upstream.color[c] = (image.color[c] - upstream.color[c]) * root_weight;
-    return 0.5f * dot3(upstream.color, upstream.color);
+    F square = dot3(upstream.color, upstream.color);
+    if constexpr (L::kChannels == 4) {
+      upstream.depth = (image.depth - upstream.depth) * (root_weight * settings.depth_scale);
+      square = square + L::where_read(upstream, upstream.depth * upstream.depth);
+    }
+    return 0.5f * square;
   }
 
   template <class I>

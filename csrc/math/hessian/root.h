@@ -64,6 +64,8 @@ template <class F, int Rows>
 POPTIMAL_INLINE void take_root(const SplatTerms<F>& s, Root<F, Rows>& root) {
   constexpr int kChannels = Rows - kConicRows;
   const F v = square_root(s.sums[0]), inverse_v = 1.f / v;
+  const F depth_v = square_root(s.depth_moment);
+  const F inverse_depth_v = select(depth_v > 0.f, 1.f / depth_v, F(0.f));
   F size[kConicRows], inverse_size[kConicRows], cross[kChannels][kConicRows];
   POPTIMAL_UNROLL
   for (int j = 0; j < kConicRows; ++j) {
@@ -71,7 +73,7 @@ POPTIMAL_INLINE void take_root(const SplatTerms<F>& s, Root<F, Rows>& root) {
     inverse_size[j] = 1.f / size[j];
     POPTIMAL_UNROLL
     for (int c = 0; c < kChannels; ++c)
-      cross[c][j] = s.sums[moment_place(kConicRows + c, j)] * inverse_v;
+      cross[c][j] = s.sums[moment_place(kConicRows + c, j)] * (c < 3 ? inverse_v : inverse_depth_v);
   }
   POPTIMAL_UNROLL
   for (int c = 0; c < kChannels; ++c) {
@@ -80,7 +82,7 @@ POPTIMAL_INLINE void take_root(const SplatTerms<F>& s, Root<F, Rows>& root) {
     POPTIMAL_UNROLL
     for (int p = kMean; p < kScale; ++p) {
       const F slope = c < 3 ? s.b.column[p][kConicRows + c % 3] : F(s.depth_scale * s.b.deeper[p]);
-      root.column[p][r] = root.column[p][r] + v * slope;
+      root.column[p][r] = root.column[p][r] + (c < 3 ? v : depth_v) * slope;
     }
   }
   POPTIMAL_UNROLL
