@@ -17,7 +17,7 @@ from ..scene.spacing import distinct_poses
 from ..scene.upright import up_of
 from ..util.checks import as_floats, as_number, check_type
 from .coarse import coarse_model
-from .depth import render_depth, typical_depth
+from .depth import enclosure_of, render_depth, typical_depth
 from .space_map import CARVING_SIZE, SpaceMap
 from .surface import sample_surface
 
@@ -45,7 +45,8 @@ def stand_in(gaussians: Gaussians, eyes: Tensor) -> Gaussians:
     """`coarse_model`, with a near plane in its settings that suits its size and not its units."""
     model = coarse_model(gaussians, eyes)
     size = float(model.log_scales.float().amax(1).median().exp().nan_to_num(0)) if len(model) else 1
-    # A grown Gaussian beside a camera would smear over all of its image.
+    # A grown Gaussian beside a camera would smear over all of its image. A camera that is nearer
+    # than this to a wall sees through it, but the wall's solid cells still bar the way.
     near = size * (2 if len(model) < len(gaussians) else 0.5)
     return model.replace(settings=RenderSettings(near=min(max(near, 1e-9), 1e9)))
 
@@ -69,9 +70,7 @@ def scout(gaussians: Gaussians, seen: Cameras) -> Scouting:
             "none of the seen cameras sees a Gaussian. They and the scene may be in different "
             "coordinate frames"
         )
-    is_hit = depths.isfinite()
-    edges = torch.cat([is_hit[:, 0], is_hit[:, -1], is_hit[:, :, 0], is_hit[:, :, -1]], dim=1)
-    return Scouting(model, depth, float(edges.float().mean()) < _LONE)
+    return Scouting(model, depth, enclosure_of(depths) < _LONE)
 
 
 class FreeSpace:
