@@ -26,10 +26,16 @@ def leaves(gaussians, device):
     )
 
 
+def movable(cameras, dtype=torch.float64):
+    viewmats, Ks = (m.detach().to(dtype).clone() for m in (cameras.viewmats, cameras.Ks))
+    return cameras.replace(viewmats=viewmats.requires_grad_(), Ks=Ks.requires_grad_())
+
+
 @pytest.mark.parametrize("name", [name for name in scenes.BUILDERS if name != "off_center"])
 def test_autograd_matches_float64(device, name):
     case = scenes.case(name)
     cameras, gaussians = case.cameras[:3], leaves(case.gaussians, device)
+    cameras = movable(cameras)
     points = torch.zeros(3, len(gaussians), 2, device=device, requires_grad=True)
     images = po.render(gaussians, cameras, settings=case.settings, screen_points=points)
     upstream = [noise(i, *image.shape) - 0.3 for i, image in enumerate(images)]
@@ -37,7 +43,8 @@ def test_autograd_matches_float64(device, name):
 
     theta = renderer.flatten(case.gaussians).requires_grad_()
     shifts = torch.zeros(3, len(theta), 2).double().requires_grad_()
-    for i, camera in enumerate(cameras):
+    twins = movable(cameras)
+    for i, camera in enumerate(twins):
         splats = renderer.activate(theta[None])._replace(shifts=shifts[i])
         view = renderer.render_view(splats, camera, case.settings)
         sum((plane * u[i]).sum() for plane, u in zip(view[:3], upstream, strict=True)).backward()
@@ -45,6 +52,24 @@ def test_autograd_matches_float64(device, name):
     for group in GROUPS:
         assert_near_largest(gradient[:, group], theta.grad[:, group], 1e-4, str(group))
     assert_near_largest(points.grad, shifts.grad, 1e-4)
+    for mine, expected in zip(cameras.viewmats.grad, twins.viewmats.grad, strict=True):
+        assert_near_largest(mine[:3], expected[:3], 1e-4, "viewmats")
+        assert not mine[3].any()
+
+
+@pytest.mark.parametrize("name", ["degree2", "off_center", "inside", "antialiased"])
+def test_the_lens_has_a_gradient_too(device, name):
+    case = scenes.case(name)
+    camera, twin = movable(case.cameras[1].to(device), torch.float32), movable(case.cameras[1])
+    images = po.render(case.gaussians.to(device), camera, settings=case.settings)
+    view = renderer.render_view(
+        renderer.activate(renderer.flatten(case.gaussians)[None]), twin, case.settings
+    )
+    for planes in (images, view[:3]):
+        sum(plane.square().sum() for plane in planes).backward()
+    assert camera.Ks.grad.dtype == torch.float32
+    assert_near_largest(camera.Ks.grad, twin.Ks.grad, 1e-4)
+    assert_near_largest(camera.viewmats.grad[:, :3], twin.viewmats.grad[:, :3], 1e-4)
 
 
 @pytest.mark.parametrize("output", range(3))
@@ -112,6 +137,68 @@ def test_gauss_newton_matches_float64(device, structure, name):
     assert_blocks_close(dense(fit.hessian), restrict(blocks, structure, groups), 1e-4)
 
 
+@functools.cache
+def float64_depth_fit(name):
+    case = scenes.case(name)
+    camera, theta = case.cameras[1], renderer.flatten(case.gaussians).requires_grad_()
+    photo = noise(0, 1, camera.height, camera.width, 3)
+    weights, depth = noise(1, *photo.shape[:3]), 2 + noise(2, *photo.shape[:3])
+    depth[:, :, :9], depth[:, 9], depth[:, 11] = 0, torch.nan, torch.inf
+    is_read = (depth > 0) & depth.isfinite()
+    view = renderer.render_view(renderer.activate(theta[None]), camera, case.settings)
+    squares = (view.color - photo).square().sum(-1)
+    squares = squares + 0.3 * is_read * (view.depth - depth.nan_to_num(0, 0)).square()
+    loss = 0.5 * (weights * squares).sum()
+    loss.backward()
+    blocks = sum(
+        renderer.view_blocks(case.gaussians, camera, case.settings, weights * mask, weight)[0]
+        for mask, weight in ((is_read, 0.3), (~is_read, 0))
+    )
+    return photo, depth, weights, loss.detach(), theta.grad, blocks
+
+
+@pytest.mark.parametrize("name", ["degree0", "degree2", "opaque"])
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_gauss_newton_with_depth_that_has_holes(device, structure, name):
+    case = scenes.case(name)
+    photo, depth, weights, loss, gradient, blocks = float64_depth_fit(name)
+    fit = po.gauss_newton(
+        case.gaussians.to(device),
+        case.cameras[1],
+        photo,
+        depths=depth,
+        depth_weight=0.3,
+        structure=structure,
+        settings=case.settings,
+        pixel_weights=weights,
+    )
+    assert_close(fit.loss, loss, rtol=1e-5)
+    for group in GROUPS:
+        assert_near_largest(fit.gradient[:, group], gradient[:, group], 1e-4, str(group))
+    assert_blocks_close(dense(fit.hessian), restrict(blocks, structure), 1e-4)
+    assert fit.hessian.depth_weight == 0.3
+
+
+@pytest.mark.parametrize("fit", [po.gauss_newton, po.pose_gauss_newton])
+def test_depth_in_another_unit_is_refused(device, fit):
+    gaussians, cameras = scenes.random_gaussians(0, 30).to(device), scenes.sphere(2)
+    photos, depths, _ = po.render(gaussians, cameras)
+    assert fit(gaussians, cameras, photos, depths=depths).loss.sum() < 1e-6
+    with pytest.raises(ValueError, match="depths is over 30 times the model's depth"):
+        fit(gaussians, cameras, photos, depths=1000 * depths)
+    with pytest.raises(TypeError, match="millimetres"):
+        fit(gaussians, cameras, photos, depths=(1000 * depths).int())
+    with pytest.raises(ValueError, match="depth_weight must come with depths"):
+        fit(gaussians, cameras, photos, depth_weight=2)
+
+
+def test_depth_is_judged_by_what_is_in_view_and_not_by_a_distant_crowd():
+    gaussians, camera = scenes.random_gaussians(0, 90), scenes.sphere(1)
+    gaussians.means[30:] += 1e4
+    photos, depths, _ = po.render(gaussians, camera)
+    assert po.gauss_newton(gaussians, camera, photos, depths=depths).loss < 1e-6
+
+
 def test_the_loss_counts_pixels_that_no_gaussian_reaches(device):
     photos = torch.full((1, 21, 26, 3), 2.0)
     fit = po.gauss_newton(scenes.random_gaussians(0, 5).to(device), scenes.facing_away(), photos)
@@ -123,7 +210,8 @@ def test_the_loss_counts_pixels_that_no_gaussian_reaches(device):
     ("photos", "error", "message"),
     [
         (torch.zeros(1, 3, 21, 26), ValueError, r"images must have shape \[1, 21, 26, 3\]"),
-        (torch.zeros(1, 21, 26, 3, dtype=torch.uint8), TypeError, "floating-point"),
+        (torch.zeros(1, 21, 26, 3, dtype=torch.int32), TypeError, "floating-point"),
+        (torch.full((1, 21, 26, 3), 200.0), ValueError, "divide them by 255"),
         (torch.full((1, 21, 26, 3), torch.nan), ValueError, r"images\[0\] must be finite"),
     ],
 )

@@ -1,6 +1,7 @@
 """Every Gaussian against every pixel, by the textbook formulas, with autograd for derivatives."""
 
 import math
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import torch
@@ -182,6 +183,27 @@ def jacobian(gaussians, camera, settings):
     planes = [*view.color.unbind(-1), view.depth]
     rows = [torch.autograd.grad(plane.sum(), copies, retain_graph=True)[0] for plane in planes]
     return torch.stack(rows).permute(2, 0, 1, 3)
+
+
+def twisted(camera, twist):
+    """To first order. `twist` is [6]."""
+    x, y, z = twist[3:]
+    zero = torch.zeros_like(x)
+    entries = [zero, -z, y, twist[0], z, zero, -x, twist[1], -y, x, zero, twist[2], *[zero] * 4]
+    viewmats = camera.viewmats.cpu().double()
+    moved = viewmats + torch.stack(entries).view(4, 4) @ viewmats
+    return SimpleNamespace(viewmats=moved, Ks=camera.Ks, width=camera.width, height=camera.height)
+
+
+def pose_jacobian(gaussians, camera, settings):
+    """[H, W, 4, 6], for three colors and depth: the transpose of J^T u, which is linear in u."""
+    twist = torch.zeros(6).double().requires_grad_()
+    view = render_view(activate(flatten(gaussians)[None]), twisted(camera, twist), settings)
+    planes = torch.cat([view.color, view.depth[..., None]], dim=-1)
+    upstream = torch.zeros_like(planes, requires_grad=True)
+    (gradient,) = torch.autograd.grad(planes, twist, upstream, create_graph=True)
+    columns = [torch.autograd.grad(entry, upstream, retain_graph=True)[0] for entry in gradient]
+    return torch.stack(columns, dim=-1)
 
 
 def view_blocks(gaussians, cameras, settings, pixel_weights=None, depth_weight=0.0):
