@@ -8,8 +8,8 @@ from ...util import argument_types
 
 Add = Callable[..., argparse.Action]
 
-MODEL = "a training output folder, or a .ply, .splat, .spz, .sog or checkpoint"
-CAMERAS = "a transforms.json, cameras.json, COLMAP folder or TUM trajectory"
+MODEL = "a training output folder, or a .ply, .splat, .spz, .sog, .glb or checkpoint"
+CAMERAS = "a transforms.json, cameras.json, COLMAP folder, TUM trajectory or CSV"
 DEFAULT_CRITERION = "explore"
 
 
@@ -75,7 +75,13 @@ def add_cameras(parser: argparse.ArgumentParser) -> None:
         "--data",
         type=Path,
         metavar="CAPTURE",
-        help="what an output folder was trained on, if it has moved",
+        help="what the model was trained on, if an output folder's has moved or there is no folder",
+    )
+    add(
+        "--frame",
+        metavar="NAME",
+        help="how the cameras reach the model's coordinates, where the command cannot tell and "
+        "lists the choices; `stated` trusts the files, even if the photographs do not fit",
     )
 
 
