@@ -33,7 +33,7 @@ METHODS = (
     *("explore", "explore+depth", "oracle"),
 )
 CANDIDATES = 40
-AREA_PER_STEP = 9  # square metres: a run is long enough for the best baselines to pass 70%
+AREA_PER_STEP = 10  # square metres: a run is long enough for the best baselines to pass 70%
 PSNR_EVERY = 4  # steps
 COVERED, REFINING_STEPS = 0.9, 15
 
@@ -45,23 +45,26 @@ def start(name: str, seed: int) -> tuple[Robot, np.random.Generator]:
     return robot, random
 
 
-def step(method: str, robot: Robot, random: np.random.Generator) -> None:
+def step(method: str | int, robot: Robot, random: np.random.Generator) -> int:
+    """`method` may also be the index of the candidate to take."""
     pool = robot.room.poses(CANDIDATES, random)
-    robot.look(pool[pick(method, robot, pool)])
+    index = method if isinstance(method, int) else pick(method, robot, pool)
+    robot.look(pool[index])
+    return index
 
 
 def explore(key: store.Key) -> store.Record:
     """The coverage in percent and the PSNR after each step. PSNRs are interpolated."""
     name, seed, method = key
-    (robot, random), coverage, psnrs = start(name, seed), [], {}
+    (robot, random), picks, coverage, psnrs = start(name, seed), [], [], {}
     count = round(len(robot.room.surface) * PATCH**2 / AREA_PER_STEP)
     for done in range(count):
-        step(method, robot, random)
+        picks.append(step(method, robot, random))
         coverage.append(round(100 * robot.coverage, 1))
         if (count - 1 - done) % PSNR_EVERY == 0:
             psnrs[done] = psnr(robot.model, *robot.room.tests)
     curve = np.interp(range(count), list(psnrs), list(psnrs.values()))
-    return {"coverage": coverage, "psnr": curve.round(2).tolist()}
+    return {"coverage": coverage, "psnr": curve.round(2).tolist(), "picks": picks}
 
 
 def refine(key: store.Key) -> store.Record:

@@ -93,6 +93,11 @@ inline void bind(pybind11::class_<Engine>& engine) {
   engine.def("carve", [](E e, T origins, T ends, Record map) {
     e.run_space({Carve{to_rays(e.place(), origins, ends), to_map(e.place(), map).map}});
   });
+  engine.def("strike", [](E e, T origins, T ends, T is_hit, Record map) {
+    const Place at = e.place();
+    e.run_space({Strike{to_rays(at, origins, ends), to_map(at, map).map,
+                        is_hit.data<int8_t>("is_hit", at, {ends.size(0), ends.size(1)})}});
+  });
   engine.def("settle", [](E e, T rows, T states, T tallies, int frame) {
     const Place at = e.place();
     e.run_space(

@@ -52,6 +52,19 @@ struct Carve : Rays {
   }
 };
 
+// Marks as hit the last cell of each ray that ended on a surface. Its brick must exist.
+struct Strike : Rays {
+  Bricks map;
+  const int8_t* is_hit;  // [count]
+
+  POPTIMAL_INLINE void operator()(int64_t i) const {
+    if (!is_hit[i] || !can_traverse(origin(i), ends + 3 * i)) return;
+    const Dda<0> end(ends + 3 * i, ends + 3 * i);
+    if (const int64_t brick = end.brick(map); brick >= 0)
+      map.states[brick + end.in_brick()] |= kHit;
+  }
+};
+
 // Turns a frame's marks into counts and states. A hit beats a miss. An item is a cell.
 struct Settle {
   int64_t count;
@@ -84,7 +97,7 @@ struct Cast : Rays {
 };
 
 struct Task {
-  std::variant<Touch, Carve, Settle, Cast, Prospect, Claim, Tell, FramingFall> what;
+  std::variant<Touch, Carve, Strike, Settle, Cast, Prospect, Claim, Tell, FramingFall> what;
 };
 
 }  // namespace poptimal::space

@@ -31,25 +31,9 @@ class Frame(NamedTuple):
         if not len(self.stops):
             return self.stops.new_empty(0, dtype=torch.int64)
         every = torch.cat([self.origins, self.stops, self.points]).T.contiguous()
-        (low, high), reach = (
-            torch.stack([every.amin(1), every.amax(1)]).tolist(),
-            self.stops - self.origins,
-        )
-        if (far := max(map(abs, low + high))) >= FARTHEST_CELL:
-            raise ValueError(
-                f"a point is {far * voxel_size:.3g} from the origin, and voxels of {voxel_size:g} "
-                f"reach {FARTHEST_CELL * voxel_size:.3g}: drop it, or raise voxel_size"
-            )
-        first = [math.floor(x / SIDE) for x in low]
-        shape = [math.floor(x / SIDE) + 1 - start for x, start in zip(high, first, strict=True)]
-        if (longest := float(reach.abs().max())) > LONGEST_RAY or math.prod(shape) > _MAX_SPAN:
-            raise ValueError(
-                f"a frame reaches {longest * voxel_size:.3g} from its camera, which is too far for "
-                f"voxels of {voxel_size:g}: give max_range, or raise voxel_size"
-            )
-        marks = self.stops.new_zeros(shape, dtype=torch.int8)
-        engine_for(marks.device).touch(*self._rays(), first, marks)
-        corner = torch.tensor(first, device=marks.device)
+        low, high = torch.stack([every.amin(1), every.amax(1)]).tolist()
+        longest = float((self.stops - self.origins).abs().max())
+        marks, corner = _touch(*self._rays(), low, high, longest, voxel_size)
         marks.index_put_(
             ((self.points.floor().long() >> BRICK_SHIFT) - corner).unbind(1), marks.new_ones(())
         )
@@ -90,3 +74,50 @@ class Frame(NamedTuple):
         grid.states.view(-1)[indices] |= HIT
         engine.settle(grid.rows_of(touched), grid.states, grid.tallies, number)
         grid.surfaces[slots] = rows
+
+
+class Sweep(NamedTuple):
+    """Rays that set the cells' states and keep nothing else about the surface, at far less cost."""
+
+    origins: Tensor  # [F, 3]
+    ends: Tensor  # [F, R, 3], at most `reach` from their origins; NaN for no ray
+    is_hit: Tensor  # [F, R] in int8
+    reach: float
+
+    def touched(self, voxel_size: float) -> Tensor:
+        eyes, pad = self.origins.cpu(), self.reach + 1
+        low, high = (eyes.amin(0) - pad).tolist(), (eyes.amax(0) + pad).tolist()
+        marks, corner = _touch(self.origins, self.ends, low, high, self.reach, voxel_size)
+        return voxel_keys(marks.nonzero() + corner)
+
+    def add_to(self, grid: Grid, touched: Tensor, number: int) -> None:
+        engine, bricks = engine_for(self.ends.device), grid.bricks(1.0)
+        engine.carve(self.origins, self.ends, bricks)
+        engine.strike(self.origins, self.ends, self.is_hit, bricks)
+        engine.settle(grid.rows_of(touched), grid.states, grid.tallies, number)
+
+
+def _touch(
+    origins: Tensor,
+    ends: Tensor,
+    low: list[float],
+    high: list[float],
+    longest: float,
+    voxel_size: float,
+) -> tuple[Tensor, Tensor]:
+    """A grid in which the rays' bricks are marked, and its corner. `low` and `high` bound them."""
+    if (far := max(map(abs, low + high))) >= FARTHEST_CELL:
+        raise ValueError(
+            f"a point is {far * voxel_size:.3g} from the origin, and voxels of {voxel_size:g} "
+            f"reach {FARTHEST_CELL * voxel_size:.3g}: drop it, or raise voxel_size"
+        )
+    first = [math.floor(x / SIDE) for x in low]
+    shape = [math.floor(x / SIDE) + 1 - start for x, start in zip(high, first, strict=True)]
+    if longest > LONGEST_RAY or math.prod(shape) > _MAX_SPAN:
+        raise ValueError(
+            f"a frame reaches {longest * voxel_size:.3g} from its camera, which is too far for "
+            f"voxels of {voxel_size:g}: give max_range, or raise voxel_size"
+        )
+    marks = ends.new_zeros(shape, dtype=torch.int8)
+    engine_for(marks.device).touch(origins, ends, first, marks)
+    return marks, torch.tensor(first, device="cpu").to(marks.device, non_blocking=True)

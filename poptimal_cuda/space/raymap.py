@@ -17,11 +17,11 @@ from ..util.files import naming
 from ..util.units import as_depths
 from .arguments import as_points
 from .boxes import Box
-from .frames import Frame
+from .frames import Frame, Sweep
 from .grid import BRICK_BYTES, DESCRIPTORS, OCCUPIED, STATE, Grid
 from .kernels import Bricks
 from .lenses import as_views
-from .measurements import check_depth_units, depth_rays, point_rays
+from .measurements import check_depth_units, depth_rays, lengths_of, point_rays
 from .queries import Cells, Rays, cast_rays, query_views, read_cells
 
 _KIND = storage.Kind("poptimal-raymap", 1, "RayMap")
@@ -123,11 +123,28 @@ class RayMap:
         channels = 0 if rays.descriptors is None else rays.descriptors.shape[1]
         return self._integrate(lambda _: frame, 1, device, channels)
 
+    def sweep(self, origins: Tensor, rays: Tensor, depth: Tensor, max_range: float) -> "RayMap":
+        """Adds the points `origins` [F, 3] + `depth` [F, R] times `rays` [F, R, 3] as one frame.
+
+        It is quicker than `integrate_points`, and leaves a cell only its state and its counts. A
+        depth of infinity carves up to `max_range`, and one that is not above 0 carves nothing.
+        """
+        limits = max_range / lengths_of(rays)
+        steps = torch.minimum(depth, limits).where(depth > 0, math.nan).div_(self.voxel_size)
+        starts = origins.double().contiguous() / self.voxel_size
+        ends = (rays * steps[..., None]).double().add_(starts[:, None])
+        sweep = Sweep(starts, ends, (depth <= limits).char(), max_range / self.voxel_size)
+        return self._integrate(lambda _: sweep, 1, self._device_for(depth))
+
     def _device_for(self, data: Tensor) -> torch.device:
         return self.device if self._is_placed else data.device
 
     def _integrate(
-        self, make: Callable[[int], Frame], count: int, device: torch.device, channels: int = 0
+        self,
+        make: Callable[[int], Frame | Sweep],
+        count: int,
+        device: torch.device,
+        channels: int = 0,
     ) -> "RayMap":
         """All that can be refused is, before the map changes. Frames are made twice, not kept."""
         if not count:
@@ -135,7 +152,7 @@ class RayMap:
         first = make(0)
         touched = [(make(i) if i else first).touched(self.voxel_size) for i in range(count)]
         grid = self._grid if device == self.device else Grid.empty(device)
-        needed = torch.cat(touched).unique()
+        needed = torch.cat(touched).unique() if count > 1 else touched[0]
         new = needed[grid.rows_of(needed) < 0]
         columns = max(grid.surfaces.shape[1], DESCRIPTORS + 2 * channels)
         size = (len(grid.keys) + len(new)) * BRICK_BYTES + 8 * columns * grid.surface_count

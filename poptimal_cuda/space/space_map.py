@@ -178,14 +178,7 @@ class SpaceMap:
         step = _RAYS // math.prod(views.depth.shape[1:]) + 1
         for first in range(0, len(views.depth), step):
             some = views.take(slice(first, first + step))
-            depth = some.depth.flatten(1)
-            # A ray that met nothing ends beyond the range, so it carves and leaves no surface.
-            depth = depth.clamp(max=2 * self.reach).where(depth > 0, math.nan)
-            ends = torch.addcmul(some.centers[:, None], some.rays(), depth[..., None])
-            starts = some.centers[:, None].expand_as(ends).flatten(0, 1)
-            self.voxels.integrate_points(
-                ends.flatten(0, 1), starts if len(depth) > 1 else starts[0], max_range=self.reach
-            )
+            self.voxels.sweep(some.centers, some.rays(), some.depth.flatten(1), self.reach)
 
     def occupancy(self, points: Tensor) -> Tensor:
         """[N] for points [N, 3]: -1 unknown, 0 free or 1 occupied."""
