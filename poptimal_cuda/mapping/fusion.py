@@ -6,6 +6,8 @@ stay apart.
 """
 
 import copy
+import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +23,7 @@ _SIGMAS = 3  # within which a reading belongs to a surfel
 _MEMORY = 20  # of the best readings, that a surfel is averaged over
 _MOST_SUPPORT, _MISS = 8, 3  # a frame that sees through a surfel undoes three that confirmed it
 _LARGEST = 3  # spacings: the size of a surfel that only coarse pixels have shown
+_SAMPLING = 7  # one surfel in this many judges a pose
 _LEVELS = 8  # to a spacing, along a column
 
 
@@ -76,6 +79,29 @@ class SurfelMap:
         """A copy of those in and round a frame's frustum."""
         return Surfels.join([self._blocks[key] for key in self._keys(frame, camera_pose)])
 
+    def around(self, low: Array, high: Array) -> Surfels:
+        """A copy of those in and round a box."""
+        side, cells = _BLOCK * self.spacing, self._cells()
+        is_near = (
+            ((cells + 1) * side > low - self.spacing) & (cells * side < high + self.spacing)
+        ).all(1)
+        return Surfels.join([self._blocks[tuple(key)] for key in cells[is_near].tolist()])
+
+    def contradiction(self, frame: RgbdFrame, camera_pose: Array) -> float:
+        """The share that a frame sees through, of the surfels that it confirms or sees through.
+
+        It is NaN if there are too few of them to tell.
+        """
+        keys = self._keys(frame, camera_pose)
+        some = Surfels.join([self._blocks[key][:, ::_SAMPLING] for key in keys])
+        local = to_camera(camera_pose, some.positions)
+        rows, columns, is_inside = frame.project(local)
+        margins = 2 * self.spacing + (0.03 + _SIGMAS * frame.noise) * local[:, 2]
+        is_inside &= dot(some.normals, camera_pose[:3, 3] - some.positions) > 0.2 * local[:, 2]
+        through = (is_inside & frame.sees_through(local, margins)).sum()
+        close = (is_inside & (np.abs(frame.depth[rows, columns] - local[:, 2]) < margins)).sum()
+        return float(through / (through + close)) if through + close >= 12 else math.nan
+
     def add(self, frame: RgbdFrame, camera_pose: Array) -> None:
         """`camera_pose` [4, 4] takes the camera's coordinates to the map's."""
         if not frame.farthest:
@@ -114,9 +140,11 @@ class SurfelMap:
         around.tints = np.clip(around.tints - SH_DC * step.cpu().numpy(), -0.15, 0.15)
         self._store(keys, around)
 
+    def _cells(self) -> Array:
+        return np.array(list(self._blocks), np.int64).reshape(-1, 3)
+
     def _keys(self, frame: RgbdFrame, camera_pose: Array) -> list[tuple[int, ...]]:
-        side = _BLOCK * self.spacing
-        cells = np.array(list(self._blocks), np.int64).reshape(-1, 3)
+        side, cells = _BLOCK * self.spacing, self._cells()
         shown = frame.may_show(to_camera(camera_pose, (cells + 0.5) * side), side)
         return sorted(map(tuple, cells[shown].tolist()))
 
@@ -155,7 +183,7 @@ class SurfelMap:
         old.normals /= np.sqrt(dot(old.normals, old.normals))[:, None]
         old.positions += (shares * heights)[:, None] * old.normals
         old.variances = (1 - shares) ** 2 * old.variances + shares**2 * read.variances
-        most = _MEMORY / (0.1 * spacing) ** 2
+        most = _MEMORY * reading_weights(0.0, spacing)
         old.weights = np.minimum(old.weights + agrees * read.weights, most)
         old.sizes = np.where(agrees, np.minimum(old.sizes, read.sizes), old.sizes)
         old.support = np.minimum(old.support + agrees, _MOST_SUPPORT)
@@ -168,8 +196,8 @@ class SurfelMap:
         cosines = np.maximum(points.cosines, 0.1)
         read.sizes = (points.footprints / np.sqrt(cosines)).clip(spacing, _LARGEST * spacing)
         read.variances = (points.sigmas * np.maximum(cosines, 0.5)) ** 2
-        blur = (0.25 * points.footprints / cosines) ** 2 + (0.1 * spacing) ** 2
-        read.weights = (points.cosines > 0) / (read.variances + blur)
+        weights = reading_weights(points.footprints / cosines, spacing, read.variances)
+        read.weights = weights * (points.cosines > 0)
         read.support = 1
         return read
 
@@ -184,6 +212,11 @@ class SurfelMap:
         grid = _Columns(new.positions, new.normals, spacing)
         new.positions = grid.centered()
         return new[~grid.repeats(new.weights, gaps)]
+
+
+def reading_weights(pixels: Any, spacing: float, variances: Any = 0.0) -> Any:
+    """For readings whose pixels are that long on the surface: about 1 if as long as `spacing`."""
+    return 1 / ((16 * variances + pixels**2) / spacing**2 + 0.16)
 
 
 def to_camera(pose: Array, places: Array) -> Array:

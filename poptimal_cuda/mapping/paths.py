@@ -3,6 +3,7 @@
 import itertools
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -24,13 +25,16 @@ class Lattice:
 
     Args:
         free: [X, Y] or [X, Y, Z]: where the robot's center may be. All outside it is blocked.
+        cell_size: One for all axes, or one for each.
         corner: Where cell 0 starts.
         turning: The length that a turn of one radian costs as much as. Above 0, which needs two
             dimensions, the robot has one of eight headings, and moves only ahead.
     """
 
-    def __init__(self, free: Array, cell_size: float, corner: Array, turning: float = 0.0) -> None:
-        self.cell_size, self.turning = cell_size, turning
+    def __init__(
+        self, free: Array, cell_size: Array | float, corner: Array, turning: float = 0.0
+    ) -> None:
+        self.cell_size, self.turning = np.broadcast_to(cell_size, free.ndim), turning
         # With a blocked border, which every place outside falls in.
         self._free, self._corner = np.pad(free, 1), np.asarray(corner) - cell_size
         self._cells = np.flatnonzero(self._free)
@@ -47,7 +51,7 @@ class Lattice:
         """For [..., 2 or 3]: the row of each one's cell in `places`, or -1 if it is not free."""
         places, flat = np.asarray(places), 0
         for axis, size in enumerate(self._free.shape):
-            along = (places[..., axis] - self._corner[axis]) / self.cell_size
+            along = (places[..., axis] - self._corner[axis]) / self.cell_size[axis]
             flat = flat * size + np.clip(along, 0, size - 1).astype(int)
         return self._rows[flat]
 
@@ -56,7 +60,7 @@ class Lattice:
 
     def is_clear(self, starts: Array, ends: Array) -> Array:
         """Whether each line is in free cells, at every half cell."""
-        along = points_along(starts, ends, self.cell_size / 2, 4 * sum(self._free.shape))
+        along = points_along(starts, ends, self.cell_size.min() / 2, 4 * sum(self._free.shape))
         return np.asarray(self.is_free(along).all(-1))
 
     def straightened(self, path: Array) -> Array:
@@ -71,6 +75,8 @@ class Lattice:
     def edges(self) -> tuple[Array, Array]:
         """[nodes, k] each: where each edge leads, which is back if it is blocked, and its cost."""
         moves = MOVES if self._free.ndim == 2 else _MOVES_3D
+        if self._free.shape[2:] == (3,):  # one layer, between its borders
+            moves = moves[moves[:, 2] == 0]
         strides, own = np.array(self._free.strides), np.arange(len(self._cells), dtype=np.int32)
         onward: dict[tuple[int, ...], Array] = {}
         for move in sorted(map(tuple, moves.tolist()), key=np.count_nonzero):
@@ -81,7 +87,7 @@ class Lattice:
             onward[move] = rows
         ends = np.stack([onward[tuple(move)] for move in moves.tolist()], axis=1)
         ends = np.where(ends < 0, own[:, None], ends)
-        lengths = np.broadcast_to(np.linalg.norm(moves, axis=1) * self.cell_size, ends.shape)
+        lengths = np.broadcast_to(np.linalg.norm(moves * self.cell_size, axis=1), ends.shape)
         if not self.turning:
             return ends, lengths
         nodes = 8 * own[:, None] + (headings := np.arange(8, dtype=np.int32))
@@ -89,6 +95,25 @@ class Lattice:
         costs = np.full(ends.shape, self.turning * np.pi / 4)
         costs[..., 0] = lengths
         return ends.reshape(-1, 3), costs.reshape(-1, 3)
+
+    def roadmap(self, rows: Array) -> sparse.csr_matrix:
+        """A small graph over those rows of `places`, with no headings.
+
+        Each cell goes to the nearest of them, and two are joined where their cells touch.
+        """
+        ends, costs = self.edges
+        lengths, _, sources = dijkstra(
+            _graph(ends, costs), indices=rows, return_predecessors=True, min_only=True
+        )
+        numbers = np.full(len(ends) + 1, -1)
+        numbers[rows] = np.arange(len(rows))
+        owners = numbers[sources[:-1].clip(-1)]
+        cells, moves = np.nonzero(owners[:, None] < owners[ends])
+        across = ends[cells, moves]
+        shortest = np.full((len(rows),) * 2, math.inf)
+        totals = lengths[cells] + costs[cells, moves] + lengths[across]
+        np.minimum.at(shortest, (owners[cells], owners[across]), totals)
+        return sparse.csr_matrix(np.nan_to_num(np.minimum(shortest, shortest.T), posinf=0))
 
     def search(
         self,
@@ -118,11 +143,7 @@ class Lattice:
             costs = np.where((near < min(avoid[1], near[first]))[ends // each], math.inf, costs)
         # One more node stands for the start, and leads to each heading of its cell.
         turns = self.turning * np.abs(wrapped(HEADINGS[:each] - heading)) + 1e-12
-        targets = np.append(ends, each * first + np.arange(each)).astype(np.int32)
-        offsets = np.append(np.arange(0, ends.size + 1, ends.shape[1]), len(targets))
-        graph = sparse.csr_matrix(
-            (np.append(costs, turns), targets, offsets.astype(np.int32)), shape=(count + 1,) * 2
-        )
+        graph = _graph(ends, costs, each * first + np.arange(each), turns)
         return Routes(self, *dijkstra(graph, indices=count, return_predecessors=True, limit=limit))
 
 
@@ -155,6 +176,14 @@ class Routes:
             visited.append(node // self._each)
             node = self._predecessors[node]
         return self.lattice.places[list(dict.fromkeys(reversed(visited)))]
+
+
+def _graph(ends: Array, costs: Array, firsts: Any = (), first_costs: Any = ()) -> sparse.csr_matrix:
+    """From `Lattice.edges`, and one more node that leads to `firsts`."""
+    targets = np.append(ends, np.array(firsts, np.int32))
+    offsets = np.append(np.arange(0, ends.size + 1, ends.shape[1]), len(targets)).astype(np.int32)
+    parts = (np.append(costs, first_costs), targets, offsets)
+    return sparse.csr_matrix(parts, shape=(len(ends) + 1,) * 2)
 
 
 def points_along(starts: Array, ends: Array, step: float, most: int) -> Array:

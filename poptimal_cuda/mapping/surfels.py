@@ -29,7 +29,7 @@ class Surfels:
     positions, normals, colors = (_Field(slice(first, first + 3)) for first in (0, 3, 6))
     tints = _Field(slice(9, 12))  # what blending needs on top of the colors as measured
     sizes = _Field(12)  # the side of the patch that each stands for
-    weights = _Field(13)  # of all that went into each, in inverse squared lengths
+    weights = _Field(13)  # of all the readings that went into each
     variances = _Field(14)  # of each position along its normal, from the sensor's noise
     support = _Field(15)  # frames that confirmed each, less those that saw through it
 

@@ -61,3 +61,13 @@ def test_no_free_cell_gives_no_way():
     routes = Lattice(np.zeros((3, 3), bool), 1, np.zeros(2)).search(np.ones(2), snap=9)
     assert routes.cost_to(np.ones(2)) == math.inf
     assert len(routes.path_to(np.ones(2))) == 0
+
+
+def test_a_roadmap_is_exact_between_neighbours_and_goes_round_walls():
+    free = np.ones((12, 12, 1), bool)
+    free[6, :10] = False
+    lattice = Lattice(free, np.array([0.5, 0.5, 2]), np.zeros(3))
+    places = np.array([[1.25, 1.25, 1], [5.25, 1.25, 1], [3.25, 5.25, 1]])
+    roadmap = lattice.roadmap(lattice.rows(places)).toarray()
+    assert roadmap[0, 1] == 0
+    assert np.allclose(roadmap[2, :2], lattice.search(places[2]).cost_to(places[:2]))
