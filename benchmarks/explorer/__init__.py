@@ -1,0 +1,1 @@
+"""Robots that explore the rooms by themselves."""
