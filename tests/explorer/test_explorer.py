@@ -154,7 +154,7 @@ def test_a_saved_one_goes_on_as_it_would_have(run, tmp_path):
     run.explorer.report_obstacle([1, 2.5, 0.4])
     run.explorer.save(tmp_path / "flat.explorer")
     twin = copy.copy(run)
-    twin.explorer, twin.poses = po.Explorer.load(tmp_path / "flat.explorer"), list(run.poses)
+    twin.explorer, twin.poses = Explorer.load(tmp_path / "flat.explorer"), list(run.poses)
     for _ in range(15):
         assert np.allclose(run.step().path, twin.step().path)
     assert len(twin.explorer.gaussians) == len(run.explorer.gaussians)
