@@ -46,6 +46,26 @@ class Listing:
         return found or list(range(len(self.cameras)))
 
 
+def like_resolution(cameras: Cameras, trained: Cameras) -> Cameras:
+    """At the size of `trained`, or with as many pixels if their shape is another.
+
+    A view's gain grows with its pixels, so larger candidates would outweigh all that was seen.
+    """
+    if not len(cameras) or not len(trained):
+        return cameras
+    known, counts = np.unique(trained.sizes, axis=0, return_counts=True)
+    known, (sizes, kinds) = (
+        known[np.argsort(-counts)],
+        np.unique(cameras.sizes, axis=0, return_inverse=True),
+    )
+    wanted = []
+    for size in sizes:
+        misses = np.abs(known[:, 0] * size[1] / size[0] - known[:, 1])  # in pixels, at their width
+        same, alike = known[(known == size).all(1)], known[misses <= 1 + 0.01 * known[:, 1]]
+        wanted.append([*same, *alike, size * np.sqrt(known[0].prod() / size.prod())][0])
+    return cameras.resized(np.array(wanted)[kinds.ravel()])
+
+
 def as_pair(size: float | Sequence[float]) -> Pair:
     width, height = as_floats("size", (size, size) if np.ndim(size) == 0 else size, 2).tolist()
     return as_integer("width", width, 1, MAX_IMAGE_SIZE), as_integer(

@@ -19,6 +19,7 @@ from ..util.rotations import quaternions_of
 from .cameras import read_listing
 from .lenses import KEYS
 from .listing import Listing, image_path
+from .transforms import FRAME_KEY
 
 Columns = Mapping[str, Sequence[float] | Tensor]
 
@@ -114,7 +115,9 @@ def _transforms(
     about = _carried(listing.about, source, folder)
     # Zeros are kept too, for readers that look these up without a default.
     zeros = dict.fromkeys((key for key in KEYS if key in listing.about), 0.0)
-    if (points := source / "points3D.ply").is_file():  # as Inria's trainer leaves beside COLMAP's
+    if listing.in_model_frame:
+        about[FRAME_KEY] = "model"
+    if listing.files and (points := source / "points3D.ply").is_file():  # Inria's trainer leaves it
         about.setdefault("ply_file_path", _relative(points, folder))
 
     distortions = [listing.distortions[i] if listing.distortions else None for i in indices]

@@ -16,6 +16,7 @@ from .listing import Listing, Pair, as_pair, image_path, lens_matrices, names_of
 
 Frame = dict[str, Any]  # a frame's own keys, over those of the whole file
 
+FRAME_KEY = "poptimal_frame"  # ours: "model" marks poses that were made for a model alone
 _FOCAL_KEYS = {"fl_x", "fl_y", "camera_angle_x", "camera_angle_y"}
 _NAMES = ("transforms.json", "transforms_train.json", "cameras.json", "poses_bounds.npy")
 
@@ -57,7 +58,9 @@ def read(path: Path, content: Any, size: Pair | None, lens: list[float] | None) 
         names=names_of(images),
     )
     files = [path.parent / image for image in images] if any(i.name for i in images) else []
-    return Listing(cameras, [path], files, about, own, distortions)
+    listing = Listing(cameras, [path], files, about, own, distortions)
+    listing.in_model_frame = about.get(FRAME_KEY) == "model"
+    return listing
 
 
 def _frame_sizes(

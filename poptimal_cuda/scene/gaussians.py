@@ -153,9 +153,10 @@ class Gaussians:
         sh_degree: int | None = None,
         background: Color = _BLACK,
         antialiased: bool = False,
+        eps2d: float = 0.3,
     ) -> "Gaussians":
         """From the parameters of gsplat's trainer, up to `sh_degree` if it is still rising."""
-        settings = RenderSettings.gsplat(background, antialiased=antialiased)
+        settings = RenderSettings.gsplat(background, antialiased=antialiased, eps2d=eps2d)
         return cls._following(partial(adapters.gsplat, splats, sh_degree), settings)
 
     @classmethod

@@ -46,17 +46,22 @@ class RenderSettings:
 
     @classmethod
     def inria(
-        cls, background: Color = (0.0, 0.0, 0.0), *, antialiased: bool = False, near: float = 0.2
+        cls,
+        background: Color = (0.0, 0.0, 0.0),
+        *,
+        antialiased: bool = False,
+        near: float = 0.2,
+        blur: float = 0.3,
     ) -> "RenderSettings":
         """The rules of Inria's rasteriser, which FisherRF shares. SplaTAM's `near` is 0.001."""
-        return cls(background, near=near, antialiased=antialiased, inria_rules=True)
+        return cls(background, near=near, antialiased=antialiased, inria_rules=True, blur=blur)
 
     @classmethod
     def gsplat(
-        cls, background: Color = (0.0, 0.0, 0.0), *, antialiased: bool = False
+        cls, background: Color = (0.0, 0.0, 0.0), *, antialiased: bool = False, eps2d: float = 0.3
     ) -> "RenderSettings":
         """The rules of gsplat 1.5, and so of nerfstudio's splatfacto."""
-        return cls(background, max_alpha=0.999, antialiased=antialiased)
+        return cls(background, max_alpha=0.999, antialiased=antialiased, blur=eps2d)
 
     def raster(self, depth_weight: float = 0.0) -> RasterSettings:
         rules = self._color_rules

@@ -15,6 +15,15 @@ def matrices_of(quats: NDArray[Any]) -> NDArray[Any]:
     return Rotation.from_quat(np.roll(quats, -1, axis=1)).as_matrix()
 
 
+def shortest_turn(start: NDArray[Any], end: NDArray[Any]) -> NDArray[Any]:
+    """[3, 3], from one direction to the other. Between opposites it turns about z, or else x."""
+    start, end = (v / (np.linalg.norm(v) or 1) for v in (start, end))
+    quat = np.array([1 + start @ end, *np.cross(start, end)])
+    if np.abs(quat).max() < 1e-9:
+        quat = np.eye(4)[3 if abs(end[2]) < 0.5 else 1]
+    return matrices_of(quat[None])[0]
+
+
 def quaternions_of(matrices: NDArray[Any]) -> NDArray[Any]:
     """[n, 4] of unit length, with w not negative."""
     from scipy.spatial.transform import Rotation

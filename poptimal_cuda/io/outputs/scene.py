@@ -1,19 +1,27 @@
-"""What every reader of a training output gives, and the pieces that they share."""
+"""A trained model together with its capture."""
 
-import re
-from dataclasses import dataclass, field
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
 from ...scene.cameras import Cameras
 from ...scene.gaussians import Gaussians
-from ...util.checks import as_floats, as_number, check_type
-from ...util.files import naming
-from ..limits import MAX_SETTINGS, read_text
-from ..listing import Array, Listing, image_path
+from ...scene.settings import RenderSettings, resolve_settings
+from ...util.checks import check_type
+from .. import frames, rules
+from ..cameras import read_listing
+from ..fit import Fit
+from ..frames import Frame
+from ..lenses import Distortion, Pinhole
+from ..listing import Array, Listing, like_resolution, with_pinholes
+from ..photographs import Photographs, pinholes_of
+from ..placing import Question
+
+Undistort = Callable[[Pinhole, Distortion], Pinhole]
 
 
 @dataclass(eq=False, repr=False)
@@ -22,9 +30,9 @@ class Scene:
 
     Attributes:
         gaussians: With the trainer's rules and background as `.settings`.
-        cameras: All of the capture's, at the size that was trained on.
+        cameras: All of the capture's, with the size and the lens that were trained on.
         seen: The indices of those that were trained on, or None if the output does not tell.
-        trainer: Its name.
+        trainer: Its name; empty for a model that came without its output folder.
         model: The file that the Gaussians are from.
     """
 
@@ -34,107 +42,137 @@ class Scene:
     trainer: str
     model: Path
     listing: Listing  # the same cameras, as the capture has them
-    _to_model: Array = field(default_factory=lambda: np.eye(4))
+    to_model: Array = field(default_factory=lambda: np.eye(4))
     files: list[Path] = field(default_factory=list)  # that were read, beside the model's and those
     pool: list[int] = field(default_factory=list)  # cameras that the trainer could still add
-    states_background: bool = True
-    _from_original: Array | None = None  # where that is not the capture's frame
+    knows_background: bool = True
+    knows_antialiasing: bool = True
+    undistort: Undistort | None = None  # the pinhole that the trainer makes of a lens
+    applied: Array | None = None  # from COLMAP's frame to the capture's, if that is known
 
     def __repr__(self) -> str:
-        return f"Scene({self.trainer}, {self.gaussians}, {self.cameras})"
+        return f"Scene({self.trainer or self.model.name}, {self.gaussians}, {self.cameras})"
+
+    @property
+    def settings(self) -> RenderSettings:
+        return resolve_settings(None, self.gaussians.settings)
+
+    def photographs(self, indices: Sequence[int] | None = None) -> Photographs:
+        """Of those cameras, or of the seen ones, as the trainer had them. Each is read on use."""
+        chosen, listed = (
+            list(self.seen or () if indices is None else indices),
+            self.listing.photographs,
+        )
+        photographs = [listed[index] for index in chosen if listed]
+        return Photographs(photographs, self.cameras[chosen], self.settings.background)
 
     def from_capture(self, cameras: Cameras) -> Cameras:
-        """Into the model's frame. gsplat and nerfstudio turn, shift and scale the capture's."""
+        """Into the model's frame. Those of the capture's full size get the size trained on."""
         check_type("cameras", cameras, Cameras)
-        return cameras.transformed(self._to_model)
-
-    def place(self, listing: Listing) -> Cameras:
-        """A file is in the capture's frame, unless it is COLMAP's or says what was applied."""
-        states_frame = "applied_transform" in listing.about
-        if self._from_original is None or not states_frame:
-            return self.from_capture(listing.cameras)
-        return listing.cameras.transformed(self._from_original @ np.linalg.inv(applied_to(listing)))
+        full, trained = (
+            list(map(tuple, c.sizes.tolist())) for c in (self.listing.cameras, self.cameras)
+        )
+        reduced = dict(zip(full, trained, strict=True))
+        sizes = [reduced.get(tuple(size), size) for size in cameras.sizes.tolist()]
+        return cameras.transformed(self.to_model).resized(np.reshape(sizes, (-1, 2)))
 
     def to_capture(self, cameras: Cameras) -> Cameras:
         """Back into the capture's frame, which is the one to give a robot or a trainer."""
         check_type("cameras", cameras, Cameras)
-        return cameras.transformed(np.linalg.inv(self._to_model))
+        return cameras.transformed(np.linalg.inv(self.to_model))
+
+    def load_cameras(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        size: int | Sequence[int] | None = None,
+        intrinsics: Sequence[float] | None = None,
+        frame: str | None = None,
+    ) -> Cameras:
+        """As `load_cameras`, but in the model's frame, and by default at the size trained on."""
+        listing = read_listing(Path(path), size, intrinsics, undistorted=bool(self.undistort))
+        cameras = self.place(listing, frame, has_own_lens=intrinsics is None)
+        return like_resolution(cameras, self.cameras) if size is None else cameras
+
+    def place(self, listing: Listing, frame: str | None, *, has_own_lens: bool) -> Cameras:
+        """Another file's cameras in the model's frame, undistorted as the trainer would."""
+        # Candidates may show what the model has never seen, so they need not fit.
+        chosen, _ = self._question(listing).settle(frame, must_fit=False)
+        cameras = listing.cameras.transformed(chosen.to_model)
+        if self.undistort and has_own_lens:
+            pinholes = undistorted(pinholes_of(cameras), listing.distortions, self.undistort)
+            cameras = with_pinholes(cameras, pinholes).resized(cameras.sizes)
+        return cameras
+
+    def _question(self, listing: Listing) -> Question:
+        options = [Frame("capture", self.to_model), Frame("as-is", np.eye(4), "as the model's own")]
+        if listing.in_model_frame:
+            options = [Frame("as-is", np.eye(4)), options[0]._replace(reason="as the capture's")]
+        elif (applied := frames.applied_to(listing)) is not None:
+            ours = np.eye(4) if self.applied is None else self.applied
+            reason = "with their applied_transform undone" * (self.applied is None)
+            undone = Frame("original", self.to_model @ ours @ np.linalg.inv(applied), reason)
+            if not np.allclose(undone.to_model, self.to_model):
+                options = [undone, options[0]._replace(reason="as the capture's"), options[1]]
+        question = Question(
+            self.model, self.gaussians, listing, listing.photographs, [], options[:1], options[1:]
+        )
+
+        # Where the file has cameras that the capture has too, those tell.
+        def shared(option: Frame) -> int:
+            return frames.count_shared(listing.cameras.transformed(option.to_model), self.cameras)
+
+        if max(counts := list(map(shared, options))) > 1:
+            question.likely, question.unlikely = [options[counts.index(max(counts))]], options
+            question.photographs = []
+        elif (matrix := frames.by_names(listing.cameras, self.cameras)) is not None:
+            reason = f"onto those of the same names in {self.listing.files[0]}"
+            question.likely.append(Frame("names", matrix, reason))
+            question.doubt = f"the same images have other poses in {self.listing.files[0]}"
+        elif not listing.in_model_frame and not question.likely[0].reason:
+            question.photographs = []  # nothing points to another frame
+        return question
+
+    def check(self, frame: str | None) -> None:
+        """Raises unless the model fits the capture's photographs, if there are any."""
+        if self.listing.images:
+            likely, listed = [Frame("capture", self.to_model)], self.listing.photographs
+            question = Question(
+                self.model, self.gaussians, self.listing, listed, self.seen or [], likely
+            )
+            self.learn_rules(question.settle(frame)[1])
+
+    def learn_rules(self, fit: Fit | None) -> None:
+        """Takes from the photographs what no file states."""
+        if fit is None:
+            return
+        stated, listed = self.settings, self.listing.photographs
+        unknown = {
+            "background": not self.knows_background,
+            "antialiasing": not self.knows_antialiasing,
+        }
+        settings, is_told = rules.learn(
+            self.gaussians, self.cameras, listed, fit, stated, **unknown
+        )
+        self.knows_background |= is_told
+        found = []
+        if settings.background != stated.background:
+            color = ",".join(f"{channel:g}" for channel in settings.background)
+            found.append(f"the background {'white' if color == '1,1,1' else color}")
+        if replace(settings, background=stated.background) != stated:
+            found.append(f"antialiasing with a blur of {settings.blur:g}")
+        if found:
+            self.gaussians.settings = settings
+            message = (
+                f"{self.model} is rendered with {' and '.join(found)}, as that fits its photographs"
+            )
+            warnings.warn(message, stacklevel=1)
 
 
-def similarity(name: str, rows: object, scale: object) -> Array:
-    matrix = np.eye(4)
-    matrix[:3] = as_floats(name, rows, "3", 4)[:3].numpy() * as_number("scale", scale, 1e-12, 1e12)
-    return matrix
-
-
-def applied_to(listing: Listing) -> Array:
-    """What nerfstudio's importer did to the poses that it got from COLMAP."""
-    with naming(listing.files[0]):
-        rows = listing.about.get("applied_transform", np.eye(4))
-        return similarity("applied_transform", rows, listing.about.get("applied_scale", 1))
-
-
-def step_of(model: Path) -> int:
-    """The first number in its name, or else in its folder's."""
-    match = re.search(r"\d+", model.name) or re.search(r"\d+", model.parent.name)
-    return int(match[0]) if match else -1
-
-
-def latest(folder: Path, *patterns: str) -> Path:
-    """Of equals, the one that the earlier pattern finds."""
-    if not (models := [model for pattern in patterns for model in sorted(folder.glob(pattern))]):
-        raise ValueError(f"{folder} has no model yet: nothing is at {' or '.join(patterns)}")
-    return max(models, key=step_of)
-
-
-class Config:
-    """A trainer's YAML, as text. Its tags name Python classes, and are passed over."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with naming(path):
-            try:
-                self.content = yaml.load(read_text(path, MAX_SETTINGS), yaml.BaseLoader)
-            except yaml.YAMLError as error:
-                raise ValueError(
-                    f"it is cut off, or is not YAML: {' '.join(str(error).split())[:200]}"
-                ) from error
-            if not isinstance(self.content, dict):
-                raise ValueError("it is cut off, or is not a trainer's configuration")
-
-    def get(self, keys: str, default: str = "") -> str:
-        """By a dotted path. A list is joined as the parts of a file's path are."""
-        value: Any = self.content
-        for key in keys.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if isinstance(value, list) and all(isinstance(part, str) for part in value):
-            value = str(Path(*value)) if value else None
-        return value if isinstance(value, str) and value not in ("", "null") else default
-
-    def flag(self, keys: str, default: str) -> bool:
-        return self.get(keys, default).lower() == "true"
-
-    def number(self, keys: str, default: float) -> float:
-        with naming(self.path):
-            if not 0 < (value := float(self.get(keys, str(default)))) < 1e9:
-                raise ValueError(f"{keys} must be above 0, got {value}")
-        return value
-
-
-def find_capture(output: Path, noted: str, given: Path | None) -> Path:
-    """A noted path may be relative to wherever the trainer was started, or on another machine."""
-    if given is not None:
-        return given
-    path = Path(image_path(noted))
-    above = [output.resolve(), *output.resolve().parents]
-    places = [
-        *(folder / path for folder in above),
-        path,
-        *(folder / path.name for folder in above[:5] if folder / path.name not in above),
-    ]
-    if path.name and (found := next((p for p in places if p.exists()), None)):
-        return found
-    raise ValueError(
-        f"{output} was trained on {noted or 'a capture that it does not name'}, which is not "
-        "there: give its place, as data= or --data"
-    )
+def undistorted(
+    pinholes: list[Pinhole], distortions: Sequence[Distortion | None], undistort: Undistort
+) -> list[Pinhole]:
+    pairs = list(zip(pinholes, distortions or [None] * len(pinholes), strict=True))
+    with np.errstate(all="ignore"):  # an absurd lens is reported as one that is not finite
+        made = {(lens, bent): undistort(lens, bent) if bent else lens for lens, bent in set(pairs)}
+    return [made[pair] for pair in pairs]
