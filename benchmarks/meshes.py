@@ -14,15 +14,16 @@ import poptimal_cuda as po
 from .data import data_folder
 
 
+def standing(mesh: trimesh.Trimesh, size: float) -> trimesh.Trimesh:
+    """In place: scaled so that its longest side is `size`, and put on z = 0 over the origin."""
+    low, high = mesh.bounds
+    mesh.apply_translation([*-(low + high)[:2] / 2, -low[2]])
+    return mesh.apply_scale(size / mesh.extents.max())
+
+
 def load_objects(size: float) -> dict[str, trimesh.Trimesh]:
-    """Each is scaled so that its longest side is `size`, and stands on z = 0 over the origin."""
-    objects = {}
-    for path in sorted(data_folder("meshes").glob("*/model.obj")):
-        mesh = trimesh.load_mesh(path, process=False)
-        low, high = mesh.bounds
-        mesh.apply_translation([*-(low + high)[:2] / 2, -low[2]])
-        objects[path.parent.name] = mesh.apply_scale(size / mesh.extents.max())
-    return objects
+    paths = sorted(data_folder("meshes").glob("*/model.obj"))
+    return {p.parent.name: standing(trimesh.load_mesh(p, process=False), size) for p in paths}
 
 
 def block(low: ArrayLike, high: ArrayLike) -> trimesh.Trimesh:

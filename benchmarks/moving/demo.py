@@ -16,7 +16,9 @@ from poptimal_cuda.util.colors import as_picture
 
 from .episodes import Trial
 from .methods import METHODS
-from .simulator import MOTIONS, ROOMS, Episode, shapes, way
+from .objects import NAMES
+from .sensor import Sensor
+from .simulator import MOTIONS, ROOMS, Episode, way
 
 SIDE, EVERY = 256, 3  # pixels of a panel, and steps between pictures
 _COLOR_FROM_MODE = {"searching": "#d63031", "tracking": "#2d6cdf", "mapping": "#1e9e55"}
@@ -50,7 +52,7 @@ def from_above(trial: Trial, room: str) -> Image.Image:
 def model_picture(trial: Trial, step: int) -> Image.Image:
     gaussians = trial.mapper.gaussians
     middle = (gaussians.means.amin(0) + gaussians.means.amax(0)) / 2 if len(gaussians) else 0
-    eye = middle + torch.tensor([[*1.5 * way(step / 25), 0.6]]).float()
+    eye = middle + torch.tensor([[*2 * way(step / 25), 0.7]]).float()
     camera = po.Cameras.look_at(eye, middle + torch.zeros(3), width=SIDE, height=SIDE, fov=42)
     white = po.RenderSettings(background=(1, 1, 1))
     return as_picture(po.render(gaussians, camera, settings=white).color[0])
@@ -59,15 +61,19 @@ def model_picture(trial: Trial, step: int) -> Image.Image:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--room", choices=list(ROOMS), default="studio")
-    parser.add_argument("--mesh", choices=list(shapes()), default=next(iter(shapes())))
+    parser.add_argument("--mesh", choices=NAMES, default="task chair")
     parser.add_argument("--motion", choices=MOTIONS, default=MOTIONS[0])
     parser.add_argument("--method", choices=list(METHODS), default="ours")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=180)
+    parser.add_argument("--steps", type=int, default=120)
     parser.add_argument("--output", type=Path, default=Path("chase.gif"))
     options = parser.parse_args(argv)
     episode = Episode(options.room, options.mesh, options.motion, options.seed)
-    trial, pictures, font = Trial(episode, options.method, SIDE), [], ImageFont.load_default(14)
+    trial, pictures, font = (
+        Trial(episode, options.method, Sensor(SIDE, 0.005)),
+        [],
+        ImageFont.load_default(14),
+    )
     for step, (rgb, *_) in enumerate(trial.steps(max(1, options.steps), whole=True)):
         if step % EVERY:
             continue
@@ -75,7 +81,7 @@ def main(argv: list[str] | None = None) -> None:
         panels = {
             f"step {step}: {trial.mapper.mode}": from_above(trial, options.room),
             "the robot's camera": Image.fromarray(rgb),
-            f"the model: {(trial.gaps() < 0.01).mean():.0%} covered": model_picture(trial, step),
+            f"the model: {trial.coverage():.0f}% covered": model_picture(trial, step),
         }
         for place, (title, panel) in enumerate(panels.items()):
             picture.paste(panel, (place * SIDE, 22))

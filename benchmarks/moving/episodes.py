@@ -1,65 +1,78 @@
 """One run of a mapper in the simulator, and how good its model is."""
 
 import time
+import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from poptimal_cuda.moving import ActiveMapper
+from poptimal_cuda.moving import ActiveMapper, PoseFilter, se3
 
 from .methods import METHODS
+from .objects import TOLERANCE, Quality
+from .sensor import Sensor
 from .simulator import Episode, Simulator
 
-EVERY = 20  # steps between measurements of coverage
+EVERY = 25  # steps between measurements of coverage
 
 
 class Trial:
-    def __init__(self, episode: Episode, method: str, size: int, noise: float = 0.0) -> None:
-        self.world, (kind, policy) = Simulator(episode, size, noise), METHODS[method]
-        self.mapper: ActiveMapper = kind(
-            self.world.floor, self.world.K, policy=policy, seed=episode.seed
-        )
+    def __init__(self, episode: Episode, method: str, sensor: Sensor) -> None:
+        self.world = Simulator(episode, sensor)
+        self.mapper: ActiveMapper = METHODS[method](self.world, episode.seed)
         self.seconds: list[float] = []  # of the mapper alone
-        self.to_mesh: np.ndarray | None = (
-            None  # from the model's frame, which its first frame fixes
-        )
+        self._offsets: dict[PoseFilter, list[np.ndarray]] = defaultdict(list)
 
     def steps(self, count: int, whole: bool = False) -> Iterator[tuple[np.ndarray, ...]]:
         for _ in range(count):
             frame, start = self.world.observe(whole), time.perf_counter()
             action = self.mapper.step(*frame)
             self.seconds.append(time.perf_counter() - start)
-            if self.to_mesh is None and self.mapper.filter:
-                self.to_mesh = np.linalg.inv(self.world.object_pose) @ self.mapper.filter.pose
+            if self.mapper.registered:
+                offset = np.linalg.inv(self.world.object_pose) @ self.mapper.filter.pose
+                self._offsets[self.mapper.filter].append(offset)
             yield frame
             self.world.act(action)
 
-    def gaps(self) -> np.ndarray:
-        """From each sample of the true surface to the nearest Gaussian, and at most 1 m."""
-        surface = self.world.shape.surface
-        if self.to_mesh is None:
-            return np.ones(len(surface))
-        means = self.mapper.gaussians.means.numpy() @ self.to_mesh[:3, :3].T + self.to_mesh[:3, 3]
-        return np.minimum(
-            KDTree(means, balanced_tree=False, compact_nodes=False).query(surface)[0], 1
-        )
+    @property
+    def to_mesh(self) -> np.ndarray:
+        """[4, 4]: from the model's frame to the mesh's, as the median of the mapper's poses has it.
+
+        The model is never fitted to the mesh, so a wrong pose counts against it.
+        """
+        if not (offsets := self._offsets[self.mapper.filter]):
+            return np.eye(4)
+        first, some = offsets[0], offsets[:: len(offsets) // 100 + 1]
+        return se3.exp(np.median([se3.log(o @ np.linalg.inv(first)) for o in some], axis=0)) @ first
+
+    def points(self) -> np.ndarray:
+        """The Gaussians' means, in the mesh's frame."""
+        return se3.transform(self.to_mesh, self.mapper.gaussians.means.cpu().numpy())
+
+    def coverage(self) -> float:
+        points = self.points()
+        return 100 * (self.world.shape.gaps(points) < TOLERANCE).mean() if len(points) else 0.0
+
+    def quality(self) -> Quality:
+        return self.world.shape.quality(self.points())
 
 
-def measure(
-    episode: Episode, method: str, size: int, steps: int, noise: float = 0
-) -> dict[str, Any]:
-    trial, curve, modes = Trial(episode, method, size, noise), [], []
-    for step, _ in enumerate(trial.steps(steps), start=1):
-        modes.append(trial.mapper.mode)
-        if step % EVERY == 0 or step == steps:
-            curve.append(100 * ((gaps := trial.gaps()) < 0.01).mean())
-    found = {
-        "coverage": curve[-1],
-        "completeness": 100 * gaps.mean(),
-        "auc": np.mean(curve) / 100,
+def measure(episode: Episode, method: str, sensor: Sensor, steps: int) -> dict[str, Any]:
+    trial, curve, modes = Trial(episode, method, sensor), [], []
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "no frame has been registered")
+        for step, _ in enumerate(trial.steps(steps), start=1):
+            modes.append(trial.mapper.mode)
+            if step % EVERY == 0 and step < steps:
+                curve.append(trial.coverage())
+    quality = trial.quality()
+    found = quality._asdict() | {
+        "f_score": quality.f_score,
+        "gaussians": len(trial.mapper.gaussians),
+        "auc": np.mean([*curve, quality.coverage]) / 100,
         "mapping": 100 * modes.count("mapping") / steps,
-        "curve": np.round(curve, 1),
+        "curve": np.round([*curve, quality.coverage], 1),
     }
     return {name: np.round(value, 3).tolist() for name, value in found.items()}

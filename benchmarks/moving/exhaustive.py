@@ -16,7 +16,8 @@ import poptimal_cuda as po
 from poptimal_cuda import moving
 from poptimal_cuda.bench.scenes import knot
 
-from .simulator import Episode, Simulator, shapes
+from .sensor import Sensor
+from .simulator import Episode, Simulator
 
 _MOVES = [(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)]
 
@@ -81,7 +82,7 @@ def least_cost(
 
 
 def main() -> None:
-    world = Simulator(Episode("office", next(iter(shapes())), "curved", 0), 8)
+    world = Simulator(Episode("office", "box", "curved", 0), Sensor(8))
     motion = moving.PoseFilter(world.object_pose)
     for _ in range(5):
         world.act(moving.Action.WAIT)

@@ -1,8 +1,21 @@
 """The rows of the benchmark. All of them perceive alike, and differ only in how they move."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from poptimal_cuda.moving import Action, ActiveMapper, Costs, NoPlan, Plan, Policy, synchronize
+from poptimal_cuda.moving import (
+    Action,
+    ActiveMapper,
+    Confidence,
+    Costs,
+    NoPlan,
+    Plan,
+    Policy,
+    synchronize,
+)
+
+from .simulator import Simulator
 
 
 class RandomWalk(ActiveMapper):
@@ -10,7 +23,7 @@ class RandomWalk(ActiveMapper):
 
     _queued: tuple[Action, ...] = ()
 
-    def _act(self, stance, frame) -> Action:
+    def _act(self, stance, camera) -> Action:
         if not self._queued or (self._queued[0] is Action.FORWARD and not stance.can_move(1)):
             turn = self._random.choice([Action.LEFT, Action.RIGHT])
             turns, strides = self._random.integers(1, 13, 2)
@@ -22,19 +35,30 @@ class RandomWalk(ActiveMapper):
 class RandomInformative(ActiveMapper):
     """Goes to one of the best fifth of the views, where it is now: it does not synchronise."""
 
-    def _plan(self, motion, frame) -> Plan | NoPlan:
-        now = motion.pose @ self._middle
-        candidates, gains = self._gains(frame, now[2, 3])
+    def _plan(self, stance, track, camera) -> Plan | NoPlan:
+        appraiser, lens = self._appraise(track, camera)
+        candidates, gains = appraiser.candidates(lens), appraiser.gains(lens).ravel()
         lots = self._random.random(len(gains)) * (gains >= np.quantile(gains, 0.8))
-        still = np.tile(now, (self.policy.horizon + 1, 1, 1))
-        options = {"costs": Costs(sync=0, time=0), "object_radius": self._radius}
-        return synchronize(lots, candidates, still, frame.pose, self.floor, **options)
+        still = np.tile(track.filter.pose @ track.model.centering, (self.policy.horizon + 1, 1, 1))
+        options = {"costs": Costs(sync=0, time=0), "object_radius": track.model.radius}
+        return synchronize(lots, candidates, still, camera, self.floor, **options)
 
 
-METHODS = {
-    "random walk": (RandomWalk, Policy()),
-    "random informative": (RandomInformative, Policy.paparazzo()),
-    "tracking only": (ActiveMapper, Policy(horizon=0)),
-    "Paparazzo": (ActiveMapper, Policy.paparazzo()),
-    "ours": (ActiveMapper, Policy()),
+def method(policy: Policy, kind: type = ActiveMapper) -> Callable[[Simulator, int], ActiveMapper]:
+    return lambda world, seed: kind(world.floor, world.K, policy=policy, seed=seed)
+
+
+COMPARED = {
+    "random walk": method(Policy(), RandomWalk),
+    "random informative": method(Policy.paparazzo(), RandomInformative),
+    "tracking only": method(Policy(horizon=0)),
+    "Paparazzo": method(Policy.paparazzo()),
+    "ours": method(Policy()),
 }
+ADDITIONS = {  # ours, with one of its parts put back to the paper's
+    "without unseen space": method(Policy(criterion="fisherrf")),
+    "without passes": method(Policy(passes=False)),
+    "without foreseeing bounces": method(Policy(foresee_bounces=False)),
+    "with the paper's limits on NIS": method(Policy(confidence=Confidence.paparazzo())),
+}
+METHODS = COMPARED | ADDITIONS

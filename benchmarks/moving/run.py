@@ -1,12 +1,13 @@
-"""Runs the methods on paired episodes, adds to a JSON file, and prints the tables.
+"""Runs a study on paired episodes, adds its runs to JSON files, and prints its table.
 
-    python -m benchmarks.moving.run [--motions bouncing] [--seeds 20] [--noise 0.002]
-    python -m benchmarks.moving.run --speed
+    python -m benchmarks.moving.run [methods] [--motions bouncing] [--seeds 20]
+    python -m benchmarks.moving.run additions | sensors | drill | calibration | speed
 
-The rooms and objects are those that nothing was tuned on. A run that the file has is skipped.
+The rooms and the furniture are those that nothing was tuned on. A run that a file has is skipped.
 """
 
 import argparse
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -17,96 +18,170 @@ import torch
 from .. import store
 from ..paired import cell, markdown, samples
 from .episodes import EVERY, Trial, measure
-from .methods import METHODS
-from .simulator import MOTIONS, Episode, shapes
+from .methods import ADDITIONS, COMPARED
+from .sensor import Sensor
+from .simulator import MOTIONS, Episode
 
 ROOMS = ("hall", "office", "corridor")
-MESHES = ("ycb_006_mustard_bottle", "ycb_035_power_drill")
-SIZE, STEPS = 192, 500
-_BASELINE = "tracking only"
+OBJECTS = ("bench", "shell chair", "shelves", "lounge chair", "office chair", "toilet")
+STEPS = 100  # at which the calibration's coverage is nearest the paper's 75.9%
+USUAL = Sensor(noise=0.005)
+_SENSORS = {
+    "clean": Sensor(),
+    "1% noise": Sensor(noise=0.01),
+    "wrong masks": Sensor(wrong_masks=0.1),
+    "both": Sensor(noise=0.01, wrong_masks=0.1),
+}
+_COLUMNS = {
+    "coverage": ("coverage %", ".1f"),
+    "precision": ("precision %", ".1f"),
+    "f_score": ("F-score", ".1f"),
+    "auc": ("AUC", ".3f"),
+}
+_TITLES = [title for title, _ in _COLUMNS.values()]
 
 
-def episode_of(motion: str, seed: int) -> Episode:
-    return Episode(ROOMS[seed % len(ROOMS)], MESHES[seed % len(MESHES)], motion, seed)
+def episode_of(motion: str, seed: int, mesh: str | None = None) -> Episode:
+    """Any 18 seeds in a row put each object in each room."""
+    lap, place = divmod(seed, len(OBJECTS))
+    return Episode(ROOMS[(seed + lap) % len(ROOMS)], mesh or OBJECTS[place], motion, seed)
 
 
-def _record(key: store.Key, noise: float) -> store.Record:
+def _record(key: store.Key, sensor: Sensor, steps: int, mesh: str | None) -> store.Record:
     motion, seed, method = key
-    return measure(episode_of(motion, seed), method, SIZE, STEPS, noise)
+    return measure(episode_of(motion, seed, mesh), method, sensor, steps)
 
 
-def tables(records: list[store.Record]) -> str:
-    # The camera cannot resolve all that it could see, so the best run sets the mark.
-    marks = [
-        max((r["coverage"] for r in records if r["seed"] % len(MESHES) == place), default=0)
-        for place in range(len(MESHES))
+def _runs(
+    options: argparse.Namespace,
+    methods: Iterable[str],
+    sensor: Sensor,
+    steps: int | None = None,
+    mesh: str | None = None,
+    first: int = 0,
+) -> list[store.Record]:
+    steps = steps or STEPS
+    name, seeds = (
+        f"{mesh or 'furniture'}_{sensor}_{steps}_steps",
+        range(first, first + options.seeds),
+    )
+    keys = [(motion, s, m) for s in seeds for motion in options.motions for m in methods]
+    results = store.Results(options.results / f"{name}.json", name)
+    results.complete(keys, partial(_record, sensor=sensor, steps=steps, mesh=mesh), options.jobs)
+    return [record for record in results.read() if store.key_of(record) in keys]
+
+
+def _cells(records: list[store.Record], method: str, motions: list[str]) -> list[str]:
+    return [cell(samples(records, k, method), motions, form) for k, (_, form) in _COLUMNS.items()]
+
+
+def _lead(
+    records: list[store.Record], method: str, other: str, motions: list[str], of: str = "coverage"
+) -> str:
+    return cell(samples(records, of, method, other), motions, "+.1f") * (method != other)
+
+
+def _groups(motions: list[str]) -> dict[str, list[str]]:
+    return {motion: [motion] for motion in motions} | ({"all": motions} if motions[1:] else {})
+
+
+def methods(options: argparse.Namespace) -> str:
+    records, others = (
+        _runs(options, options.methods, USUAL._replace(size=options.size)),
+        ("tracking only", "Paparazzo"),
+    )
+    rows = [
+        [name, method, *_cells(records, method, motions)]
+        + [_lead(records, method, other, motions) for other in others]
+        for name, motions in _groups(options.motions).items()
+        for method in options.methods
     ]
-    for record in records:
-        most = marks[record["seed"] % len(MESHES)]
-        reached = np.flatnonzero(np.array(record["curve"]) >= 0.9 * most)
-        record["steps"] = EVERY * (reached[0] + 1) if len(reached) else STEPS
-        record["left"] = most - record["coverage"]
-    notes = [
-        f"{name}: {shapes()[name].visible_share():.0%} can be seen, and the mark is {mark:.0f}%"
-        for name, mark in zip(MESHES, marks, strict=True)
+    return markdown(["motion", "method", *_TITLES, *(f"over {other}" for other in others)], rows)
+
+
+def additions(options: argparse.Namespace) -> str:
+    records = _runs(options, ["ours", *ADDITIONS], USUAL)
+    rows = [
+        [
+            method,
+            *(
+                _lead(records, method, "ours", options.motions, of)
+                for of in ("coverage", "f_score")
+            ),
+        ]
+        for method in ADDITIONS
     ]
-    columns = {
-        "coverage": ("coverage %", ".1f"),
-        "left": ("short of the mark", ".1f"),
-        "completeness": ("completeness cm", ".2f"),
-        "auc": ("AUC", ".3f"),
-        "steps": ("steps to 90% of it", ".0f"),
-        "mapping": ("mapping %", ".0f"),
-    }
-    heading = ["motion", "method", "runs", *(title for title, _ in columns.values())]
-    rows = []
-    for motion in MOTIONS:
-        for method in METHODS:
-            if motion not in (found := samples(records, "coverage", method)):
-                continue
-            row = [cell(samples(records, k, method), [motion], f) for k, (_, f) in columns.items()]
-            lead = cell(samples(records, "coverage", method, _BASELINE), [motion], "+.1f")
-            rows.append(
-                [motion, method, str(len(found[motion])), *row, lead * (method != _BASELINE)]
-            )
-    return "\n".join([markdown([*heading, "lead in coverage"], rows), "", *notes])
+    return markdown(["ours", "change in coverage", "change in F-score"], rows)
 
 
-def speed(steps: int) -> None:
-    trial = Trial(episode_of("bouncing", 0), "ours", 512)
-    for step, _ in enumerate(trial.steps(steps), start=1):
-        if step % STEPS == 0:
-            seconds, memory = trial.seconds[-STEPS:], psutil.Process().memory_info().rss / 1e6
-            print(
-                f"to step {step}: {1 / np.mean(seconds):.0f} steps a second, the slowest "
-                f"{1e3 * max(seconds):.0f} ms, {len(trial.mapper.gaussians):,} Gaussians, "
-                f"{memory:.0f} MB"
-            )
+def sensors(options: argparse.Namespace) -> str:
+    records = [
+        record | {"method": name}
+        for name, sensor in _SENSORS.items()
+        for record in _runs(options, ["ours"], sensor._replace(size=options.size))
+    ]
+    rows, counts = (
+        [],
+        {(r["case"], r["seed"]): r["gaussians"] for r in records if r["method"] == "clean"},
+    )
+    for name in _SENSORS:
+        ratios = [
+            r["gaussians"] / counts[r["case"], r["seed"]] for r in records if r["method"] == name
+        ]
+        change = _lead(records, name, "clean", options.motions, "f_score")
+        rows.append([name, *_cells(records, name, options.motions), change, f"{max(ratios):.2f}"])
+    return markdown(["frames", *_TITLES, "change in F-score", "Gaussians, at most"], rows)
+
+
+def drill(options: argparse.Namespace) -> str:
+    records = _runs(options, ["ours"], Sensor(options.size), 5 * STEPS, "drill")
+    return markdown(_TITLES, [_cells(records, "ours", options.motions)])
+
+
+def calibration(options: argparse.Namespace) -> str:
+    """Tracking only, on seeds of its own: the coverage of each object as the steps go by."""
+    records, rows = _runs(options, ["tracking only"], USUAL, 150, first=1000), []
+    for name in (*OBJECTS, "all"):
+        curves = [r["curve"] for r in records if name in ("all", episode_of("", r["seed"]).mesh)]
+        rows += [[name, *(f"{mean:.1f}" for mean in np.mean(curves, 0))]] if curves else []
+    return markdown(["steps", *map(str, range(EVERY, 151, EVERY))], rows)
+
+
+def speed(options: argparse.Namespace) -> str:
+    """At 512 x 512, without the simulator: a run of the usual length, and on to ten times that."""
+    trial, rows = Trial(episode_of("bouncing", 3), "ours", USUAL._replace(size=512)), []
+    for steps in (STEPS, 4 * STEPS, 5 * STEPS):
+        for _ in trial.steps(steps):
+            pass
+        seconds, memory = trial.seconds[-steps:], psutil.Process().memory_info().rss / 1e6
+        numbers = (1 / np.mean(seconds), 1e3 * max(seconds), len(trial.mapper.gaussians), memory)
+        rows.append([f"{number:,.0f}" for number in (len(trial.seconds), *numbers)])
+    return markdown(["to step", "steps a second", "slowest, ms", "Gaussians", "MB"], rows)
+
+
+_STUDIES = {  # with the seeds and the motions that each runs by default
+    "methods": (methods, 20, MOTIONS),
+    "additions": (additions, 6, MOTIONS),
+    "sensors": (sensors, 12, MOTIONS[:1]),
+    "drill": (drill, 3, MOTIONS[:1]),
+    "calibration": (calibration, 18, MOTIONS[:1]),
+    "speed": (speed, 1, MOTIONS[:1]),
+}
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--motions", nargs="+", choices=MOTIONS, default=MOTIONS)
-    parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
-    parser.add_argument("--seeds", type=int, default=20, help="how many")
-    parser.add_argument("--noise", type=float, default=0.0, help="of the depth at 1 m, in metres")
+    parser.add_argument("study", nargs="?", choices=list(_STUDIES), default="methods")
+    parser.add_argument("--motions", nargs="+", choices=MOTIONS)
+    parser.add_argument("--methods", nargs="+", choices=list(COMPARED), default=list(COMPARED)[2:])
+    parser.add_argument("--seeds", type=int, help="how many")
+    parser.add_argument("--size", type=int, default=USUAL.size, help="of the frames, in pixels")
     parser.add_argument("--results", type=Path, default=store.FOLDER / "moving")
     parser.add_argument("--jobs", type=int, default=torch.get_num_threads())
-    parser.add_argument(
-        "--speed", action="store_true", help="instead time 5,000 steps at 512 x 512"
-    )
     options = parser.parse_args(argv)
-    if options.speed:
-        return speed(10 * STEPS)
-    results = store.Results(options.results / f"noise_{options.noise:g}.json", f"{SIZE} x {STEPS}")
-    keys = [
-        (m, s, method)
-        for m in options.motions
-        for s in range(options.seeds)
-        for method in options.methods
-    ]
-    results.complete(keys, partial(_record, noise=options.noise), options.jobs)
-    print(tables(results.read()))
+    study, seeds, motions = _STUDIES[options.study]
+    options.seeds, options.motions = options.seeds or seeds, list(options.motions or motions)
+    print(study(options))
 
 
 if __name__ == "__main__":

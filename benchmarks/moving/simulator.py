@@ -6,14 +6,13 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import trimesh
-from PIL import Image
-from scipy import ndimage
-from scipy.spatial import KDTree
 
 from poptimal_cuda.moving import Action, FloorMap
 
 from .. import meshes
+from . import objects
+from .objects import CAMERA_HEIGHT
+from .sensor import Sensor, spoiled
 
 # The floor's size, and obstacles as (x0, y0, x1, y1), in metres.
 ROOMS = {
@@ -26,9 +25,11 @@ ROOMS = {
     "corridor": ((12.0, 3.0), [(3.6, 0.0, 4.6, 0.6), (8.0, 2.4, 9.0, 3.0)]),
 }
 MOTIONS = ("bouncing", "curved", "shuttle", "stop-and-go")
-CAMERA_HEIGHT, OBJECT_SIZE, CELL = 0.9, 0.8, 0.1  # metres
+CELL = 0.1  # metres
 SPEED, TURN = 0.05, math.radians(10)  # of the object, in a step
-_SHADES = 190 + meshes.block([0, 0, 0], [1, 1, 1]).face_normals @ [15, 6, 35]  # by a block's face
+_LIGHT = np.array([0.08, 0.04, 0.12])  # fixed in the room, so a surface's shade changes as it turns
+_SHADES = 200 * (0.85 + meshes.block([0, 0, 0], [1, 1, 1]).face_normals @ _LIGHT)  # by face
+_STRANGER = meshes.World([meshes.block([-0.2, -0.15, 0], [0.2, 0.15, 1.3])])
 
 
 class Episode(NamedTuple):
@@ -36,47 +37,6 @@ class Episode(NamedTuple):
     mesh: str
     motion: str
     seed: int
-
-
-class Shape:
-    """A mesh, ready to be cast and compared with."""
-
-    def __init__(self, mesh: trimesh.Trimesh) -> None:
-        self.mesh, self.world = mesh, meshes.World([mesh])
-        self.radius = float(np.linalg.norm(mesh.vertices[:, :2], axis=1).max())
-        self.corners = trimesh.bounds.corners(mesh.bounds)
-        self.uvs = np.array(mesh.visual.uv[mesh.faces])
-        # About one texel to a pixel, in place of a mipmap.
-        texture = mesh.visual.material.image.convert("RGB")
-        self.texture = np.asarray(texture.resize((192, 192), Image.Resampling.BOX), float)
-        self.surface, faces = trimesh.sample.sample_surface(mesh, 4000, seed=0)
-        self.normals = mesh.face_normals[faces]
-
-    def colors(self, hits: meshes.Hits) -> np.ndarray:
-        shares = np.stack([1 - hits.u - hits.v, hits.u, hits.v], axis=-1)
-        u, v = 192 * (shares[:, None] @ self.uvs[hits.faces])[:, 0].T
-        at = [191.5 - v, u - 0.5]
-        channels = [
-            ndimage.map_coordinates(c, at, order=1, mode="nearest")
-            for c in self.texture.transpose(2, 0, 1)
-        ]
-        return np.stack(channels, axis=-1)
-
-    def visible_share(self) -> float:
-        """Of the surface: what is within 1 cm of a point that the robot could ever see."""
-        seen = np.zeros(len(self.surface), bool)
-        for angle in np.arange(36) * TURN:
-            for distance in (0.9, 1.5, 3):
-                eye = np.array(
-                    [distance * math.cos(angle), distance * math.sin(angle), CAMERA_HEIGHT]
-                )
-                seen |= self.world.cast(eye, self.surface - eye).lengths > 0.999
-        return float((KDTree(self.surface[seen]).query(self.surface)[0] < 0.01).mean())
-
-
-@cache
-def shapes() -> dict[str, Shape]:
-    return {name: Shape(mesh) for name, mesh in meshes.load_objects(OBJECT_SIZE).items()}
 
 
 @cache
@@ -126,16 +86,15 @@ def wander(
 
 
 class Simulator:
-    """`noise` is the depth's standard deviation at 1 m. With it, masks are a pixel off too."""
-
-    def __init__(self, episode: Episode, size: int, noise: float = 0.0) -> None:
-        (self.floor, self._room), self.shape = room_of(episode.room), shapes()[episode.mesh]
+    def __init__(self, episode: Episode, sensor: Sensor) -> None:
+        (self.floor, self._room), self.shape = room_of(episode.room), objects.shape_of(episode.mesh)
+        self.sensor, self.time, self._seed, size = sensor, 0, episode.seed, sensor.size
         self.K = np.array(
             [[size / 2, 0, size / 2], [0, size / 2, size / 2], [0, 0, 1]]
         )  # 90 degrees
         across = (np.arange(size) + 0.5) / (size / 2) - 1
         self._rays = np.stack([*np.meshgrid(across, across), np.ones((size, size))], axis=-1)
-        random, self._noise = np.random.default_rng(episode.seed), noise
+        random = np.random.default_rng(episode.seed)
         while True:
             start, self.heading = (
                 random.uniform(0, ROOMS[episode.room][0]),
@@ -153,40 +112,57 @@ class Simulator:
         forward = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, CAMERA_HEIGHT], [0, 0, 0, 1]])
         return pose_of(self.place, self.heading) @ forward
 
+    @property
+    def fault(self) -> str | None:
+        """What is wrong with the mask now."""
+        return self.sensor.fault(self._seed, self.time)
+
+    def _window(self, local: np.ndarray) -> tuple[slice, slice]:
+        """The pixels in and round the object's box, for a camera at `local` in its frame."""
+        size, corners = self.sensor.size, (self.shape.corners - local[:3, 3]) @ local[:3, :3]
+        if corners[:, 2].max() <= 0:
+            return np.s_[:0, :0]
+        pixels = (corners[:, :2] / np.maximum(corners[:, 2:], 1e-3) + 1) * size / 2
+        ends = [pixels.min(0) - size / 24, pixels.max(0) + size / 24]
+        (x0, y0), (x1, y1) = np.clip(ends, 0, size).astype(int)
+        return np.s_[y0:y1, x0:x1]
+
     def observe(self, whole: bool = False) -> tuple[np.ndarray, ...]:
-        """rgb, depth, mask and the camera's pose. Unless `whole`, only round the object."""
-        camera, size = self.camera_pose, len(self._rays)
+        """rgb, depth, mask and the camera's pose.
+
+        To save time, depth is missing far from the object, unless `whole` or the mask is wrong.
+        """
+        camera, size = self.camera_pose, self.sensor.size
         rgb, depth = np.zeros((size, size, 3), np.uint8), np.zeros((size, size), np.float32)
         mask, local = np.zeros((size, size), bool), np.linalg.inv(self.object_pose) @ camera
-        corners = (self.shape.corners - local[:3, 3]) @ local[:3, :3]
-        pixels = (corners[:, :2] / np.maximum(corners[:, 2:], 1e-3) + 1) * size / 2
-        (x0, y0), (x1, y1) = np.clip([pixels.min(0) - 2, pixels.max(0) + 3], 0, size).astype(int)
-        if corners[:, 2].max() > 0 and x1 > x0 and y1 > y0:
-            hits = self.shape.world.cast(local[:3, 3], self._rays[y0:y1, x0:x1] @ local[:3, :3].T)
-            mask[y0:y1, x0:x1] = met = hits.meshes == 0
-            depth[y0:y1, x0:x1] = hits.lengths
-            rgb[y0:y1, x0:x1][met] = self.shape.colors(meshes.Hits(*(part[met] for part in hits)))
-        wanted = (
-            np.ones_like(mask)
-            if whole
-            else ndimage.binary_dilation(mask)
-            if self._noise
-            else mask.copy()
-        )
-        if wanted.any():
-            room = self._room.cast(camera[:3, 3], self._rays[wanted] @ camera[:3, :3].T)
-            in_front = ~mask[wanted] | (room.lengths < depth[wanted])
-            at = tuple(axis[in_front] for axis in np.nonzero(wanted))
-            mask[at], depth[at] = False, room.lengths[in_front]
-            rgb[at] = (_SHADES[room.faces] - 50 * (room.meshes > 0))[in_front, None]
-        if self._noise:
-            depth[wanted] += self._noise * depth[wanted] * self._random.normal(size=wanted.sum())
-            mask = self._random.choice([ndimage.binary_dilation, ndimage.binary_erosion])(mask)
+        fault, window = self.fault, self._window(local)
+        drawn = np.s_[:, :] if whole or fault else window
+        if not depth[drawn].size:
+            return rgb, depth, mask, camera
+        room = self._room.cast(camera[:3, 3], self._rays[drawn] @ camera[:3, :3].T)
+        depth[drawn] = room.lengths
+        rgb[drawn] = (_SHADES[room.faces] - 50 * (room.meshes > 0))[..., None]
+        if depth[window].size:
+            hits = self.shape.world.cast(local[:3, 3], self._rays[window] @ local[:3, :3].T)
+            mask[window] = met = (hits.meshes == 0) & (hits.lengths < depth[window])
+            hits = meshes.Hits(*(part[met] for part in hits))
+            shades = 0.85 + self.shape.normals[hits.faces] @ (_LIGHT @ self.object_pose[:3, :3])
+            depth[window][met] = hits.lengths
+            rgb[window][met] = self.shape.colors(hits) * shades[:, None]
+        if fault == "stranger":  # who stands to one side for this frame alone
+            aside = self.heading + self._random.choice([-0.55, 0.55])
+            local = np.linalg.inv(pose_of(self.place + 1.3 * way(aside), 0)) @ camera
+            hits = _STRANGER.cast(local[:3, 3], self._rays @ local[:3, :3].T)
+            mask = (hits.meshes == 0) & (hits.lengths < depth)
+            depth[mask], rgb[mask] = hits.lengths[mask], (90, 70, 60)
+        elif fault:
+            mask = spoiled(mask, fault, self._random)
+        self.sensor.blur(depth[drawn], mask[drawn], self._random)
         return rgb, depth, mask, camera
 
     def act(self, action: Action) -> None:
         """A move into an obstacle or the object does nothing, and the object pushes the robot."""
-        robot, self.object_pose = self.floor.robot, next(self._poses)
+        robot, self.object_pose, self.time = self.floor.robot, next(self._poses), self.time + 1
         center, reach = self.object_pose[:2, 3], self.shape.radius + robot.radius
         self.heading += math.radians(robot.turn) * {Action.LEFT: 1, Action.RIGHT: -1}.get(action, 0)
         sign = {Action.FORWARD: 1, Action.BACKWARD: -1}.get(action, 0)

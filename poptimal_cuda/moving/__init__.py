@@ -9,8 +9,10 @@ body's frame to the world.
 
 from .filtering import Confidence, PoseFilter
 from .floor import Action, FloorMap, Robot
-from .mapper import ActiveMapper, Policy
+from .mapper import ActiveMapper
+from .passes import Pass
 from .planning import Costs, NoPlan, Plan, plan_view, ring_views, synchronize
+from .policy import Policy
 
 __all__ = [
     "Action",
@@ -19,6 +21,7 @@ __all__ = [
     "Costs",
     "FloorMap",
     "NoPlan",
+    "Pass",
     "Plan",
     "Policy",
     "PoseFilter",

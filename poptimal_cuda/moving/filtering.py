@@ -100,10 +100,16 @@ class PoseFilter:
             self.confident, self._calm_steps = False, 0
         return self.pose.copy()
 
-    def update(self, pose: Array) -> float:
-        """Takes a measured pose, and gives its NIS."""
+    def update(self, pose: Array, covariance: Array | None = None) -> float:
+        """Takes a measured pose, and gives its NIS.
+
+        `covariance` [6, 6] is this measurement's own, and is added to `measurement_noise`. It is
+        that of a twist in the object's frame, such as the inverse of a registration's J^T J.
+        """
         innovation = se3.log(np.linalg.inv(self.pose) @ as_poses("pose", pose))
         noise, P = np.diag(self._measurement), self.covariance
+        if covariance is not None:
+            noise = noise + _as_covariance(covariance)
         self.nis = float(innovation @ np.linalg.solve(P[:6, :6] + noise, innovation))
         if self.nis >= JUMP:  # the motion has changed, so what was known of it is dropped
             P = np.diag([*np.full(6, 1e4), *self._speed])
@@ -125,3 +131,12 @@ class PoseFilter:
         for _ in range(as_integer("horizon", horizon, 0, 100_000)):
             poses.append(poses[-1] @ step)
         return np.stack(poses)
+
+
+def _as_covariance(value: object) -> Array:
+    matrix = as_array("covariance", value, 6, 6)
+    slack = 1e-5 * np.abs(matrix).max()
+    is_symmetric = np.isfinite(slack) and np.abs(matrix - matrix.T).max() <= slack
+    if not is_symmetric or np.linalg.eigvalsh(matrix)[0] < -slack:
+        raise ValueError("covariance must be finite, symmetric and positive semidefinite")
+    return matrix

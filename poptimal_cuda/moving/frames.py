@@ -1,31 +1,55 @@
-"""An RGB-D frame, cut down to the object."""
+"""An RGB-D frame, cut down to the object, whose mask is not taken on trust."""
 
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
+from ..mapping.rgbd import Points, RgbdFrame
+from ..mapping.surfels import thinned
+from .floor import FloorMap
 from .se3 import Array, transform
 
-_FLOOR_GAP = 0.012  # metres: what is lower is the floor, let in by a loose mask
-_LARGEST = 1.0  # metres from the median depth: what is farther is the background
-_STEEPEST = 6.0  # a surface's step between pixels, over their size: more is an edge
+_SAMPLES = 700  # of the mask's pixels, from which the object is found
+_POINTS = 120  # that stand for the object when a fit is judged
+_LINK = 25  # spacings: points that are nearer belong to one thing
+_MARGIN = 30  # spacings round the object that are kept, to show where it ends
+_AROUND = np.arange(-1, 2)[:, None]
 
 
-@dataclass
-class Points:
-    """In the world."""
+class NoObject(Exception):
+    """A frame shows none. The message says why."""
 
-    positions: Array  # [n, 3]
-    normals: Array  # [n, 3], towards the camera
-    colors: Array  # [n, 3]
-    slopes: Array  # [n, 3, 3]: each channel's gradient along the surface
 
-    def __len__(self) -> int:
-        return len(self.positions)
+class Projection(NamedTuple):
+    """Where points [..., 3] fall in a frame. Each field is [...]."""
+
+    u: Array  # pixels
+    v: Array
+    z: Array
+    rows: Array  # of the nearest pixel
+    columns: Array
+    is_inside: Array
 
 
 class Frame:
-    """`rgb` [H, W, 3] is in bytes or from 0 to 1. `spacing` is the scale of normals and slopes."""
+    """The largest thing under a mask, less the floor and the map's obstacles.
+
+    Args:
+        pose: [4, 4], from the camera to the world.
+        noise: As for `RgbdFrame`.
+
+    Attributes:
+        rgbd: The window round the object. Its usable pixels are the object's.
+        body: [h, w]: the pixels whose depth puts them on the object, whatever the mask says.
+        clear: [h, w]: the camera z up to which a pixel's ray is known to be empty.
+        pixel: The side of one of `rgbd` on the object.
+        center: [3]: the mean of the object's points, in the world.
+    """
 
     def __init__(
         self,
@@ -34,77 +58,142 @@ class Frame:
         mask: Array,
         K: Array,
         pose: Array,
-        floor: float,
+        floor: FloorMap,
         spacing: float,
+        noise: float = 0.0,
     ) -> None:
-        self.rgb, self.depth, self.mask, self.K, self.pose = rgb, depth, mask, K, pose
-        self.pixels = np.empty((2, 0), int)  # [2, n]: rows and columns that lie on smooth surface
-        rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
-        if not len(rows):
-            return
-        self.window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        z = depth[self.window]
-        valid = mask[self.window] & (z > 0) & (z < np.inf)
-        if not valid.any():
-            return
-        middle = float(np.median(z[valid]))
-        pixel = middle / K[0, 0]
-        self._reach = r = max(1, round(spacing / pixel))
-        z = np.pad(
-            np.where(valid & (np.abs(z - middle) < _LARGEST), z, np.nan), r, constant_values=np.nan
+        self.pose, self._floor, self._spacing = pose, floor, spacing
+        pixels, places = self._find(depth, mask, K)
+        pixel = float(np.median(depth[tuple(pixels)])) / K[0, 0]
+        step, margin = max(1, int(1.25 * spacing / pixel)), _MARGIN * spacing / pixel
+        top, left = np.maximum(pixels.min(1) - margin, 0).astype(int)
+        bottom, right = (pixels.max(1) + margin + 1).astype(int)
+        window, lens = np.s_[top:bottom:step, left:right:step], K.copy()
+        lens[:2, 2] += (step - 1) / 2 - np.array([left, top])
+        lens[:2] /= step
+        self.pixel = step * pixel
+        self.rgbd = rgbd = RgbdFrame(
+            rgb[window].copy(), depth[window], lens, spacing=spacing, mask=mask[window], noise=noise
         )
-        own, smooth = z[r:-r, r:-r], valid
-        for beside in (z[: -2 * r, r:-r], z[2 * r :, r:-r], z[r:-r, : -2 * r], z[r:-r, 2 * r :]):
-            smooth = smooth & (np.abs(beside - own) < _STEEPEST * r * pixel)
-        thinning = max(1, r // 2)
-        pixels = thinning * np.array(np.nonzero(smooth[::thinning, ::thinning]))
-        pixels += [[rows[0]], [columns[0]]]
-        self.positions = self._positions(pixels)
-        is_above = self.positions[:, 2] > floor + _FLOOR_GAP
-        self.pixels, self.positions = pixels[:, is_above], self.positions[is_above]
+        # Depth that is missing under the mask could be anything. Outside it, nothing is in the way.
+        self.clear = np.where(np.isnan(rgbd.depth), np.where(mask[window], 0, np.inf), rgbd.depth)
+
+        ranges = depth[tuple(pixels)]
+        reach = _LINK * spacing
+        near = np.nonzero(
+            (self.clear > max(ranges.min() - reach, 0)) & (self.clear < ranges.max() + reach)
+        )
+        found = transform(pose, rgbd.positions(*near))
+        is_body = self._stands_free(found, 2 * rgbd.noise)
+        for along, low, high in zip(found.T, places.min(0), places.max(0), strict=True):
+            is_body &= (along > low - reach / 2) & (along < high + reach / 2)
+        self.body = np.zeros(self.clear.shape, bool)
+        self.body[near] = is_body
+        rgbd.usable &= self.body
+        if not (is_used := rgbd.usable[near]).any():
+            raise NoObject("the mask lies on the floor or on obstacles of the floor map")
+        self._count, self.center = int(is_used.sum()), found[is_used].mean(0)
 
     def __len__(self) -> int:
-        return self.pixels.shape[1]
+        return self._count
 
-    def _positions(self, pixels: Array) -> Array:
-        (fx, _, cx), (_, fy, cy), _ = self.K
-        row, column = pixels
-        z = self.depth[row, column].astype(float)
-        local = np.stack([(column + 0.5 - cx) / fx * z, (row + 0.5 - cy) / fy * z, z], axis=-1)
-        return transform(self.pose, local)
+    def _find(self, depth: Array, mask: Array, K: Array) -> tuple[Array, Array]:
+        """Some of the object's pixels [2, n], and their places in the world [n, 3]."""
+        if not len(flat := np.flatnonzero(mask)):
+            raise NoObject("the mask is empty")
+        pixels = np.array(np.unravel_index(flat[spread(len(flat), _SAMPLES)], mask.shape))
+        z = depth[tuple(pixels)]
+        if not (is_valid := (z > 0) & (z < np.inf)).any():
+            raise NoObject("there is no depth under the mask")
+        (rows, columns), z = (pixels := pixels[:, is_valid]), z[is_valid]
+        rays = np.stack([columns + 0.5, rows + 0.5, np.ones(len(z))], axis=1) @ np.linalg.inv(K).T
+        places = transform(self.pose, rays * z[:, None])
+        if not len(free := np.flatnonzero(self._stands_free(places, 0.03))):
+            raise NoObject("the mask lies on the floor or on obstacles of the floor map")
+        link = _LINK * self._spacing
+        knots = places[free][thinned(places[free], link / 2)]
+        things = np.ones(len(knots), int)
+        if len(knots) > 1 and (merges := linkage(knots))[-1, 2] > link:
+            things = fcluster(merges, link, "distance")
+        things = things[cdist(places[free], knots, "sqeuclidean").argmin(1)]
+        chosen = free[things == np.bincount(things).argmax()]
+        return pixels[:, chosen], places[chosen]
 
-    def colors(self, index: tuple[Array | slice, ...]) -> Array:
-        return self.rgb[index] / (255.0 if self.rgb.dtype == np.uint8 else 1.0)
-
-    def points(self, chosen: Array) -> Points:
-        pixels, r = self.pixels[:, chosen], self._reach
-        ends = [(pixels + step, pixels - step) for step in ([[r], [0]], [[0], [r]])]
-        down, right = (self._positions(a) - self._positions(b) for a, b in ends)
-        lower, later = (self.colors(tuple(a)) - self.colors(tuple(b)) for a, b in ends)
-        normals = np.cross(down, right)
-        areas = np.linalg.norm(normals, axis=1, keepdims=True)
-        normals /= areas
-        slopes = lower[..., None] * (np.cross(right, normals) / areas)[:, None]
-        slopes += later[..., None] * (np.cross(normals, down) / areas)[:, None]
-        return Points(self.positions[chosen], normals, self.colors(tuple(pixels)), slopes)
+    def _stands_free(self, places: Array, doubt: float) -> Array:
+        """Whether each of [n, 3] is off the floor and the walls, for that relative depth error."""
+        floor, eye = self._floor, self.pose[:3, 3]
+        rays = places - eye
+        is_above = places[:, 2] + doubt * rays[:, 2] > floor.height + 0.75 * self._spacing
+        ways = rays[:, :2] / (np.hypot(rays[:, 0], rays[:, 1])[:, None] + 1e-9)
+        slack = doubt * rays[:, :2] + self._spacing * ways
+        # Only an obstacle's face counts, so an object that leaves the map is still scanned.
+        behind, before = places[:, :2] + slack, places[:, :2] - slack - floor.cell_size * ways
+        return is_above & ((floor.clearance(behind) > 0) | (floor.clearance(before) == 0))
 
     def sample(self, count: int) -> Points:
-        """Spread by the golden ratio, which does not line up with the image's rows."""
-        shares = np.arange(min(count, len(self))) * 0.6180339887 % 1
-        return self.points((shares * len(self)).astype(int))
+        """Of the object, in the world."""
+        rows, columns = np.nonzero(self.rgbd.usable)
+        some = spread(len(rows), count)
+        return self.rgbd.points(rows[some], columns[some]).moved(self.pose)
 
-    def contradicted(self, places: Array) -> Array:
-        """Of the places [..., n, 3] that are in view, the share that the frame sees through."""
-        local = transform(np.linalg.inv(self.pose), places)
+    @cached_property
+    def points(self) -> Points:
+        return self.sample(_POINTS)
+
+    def project(self, local: Array) -> Projection:
+        """For points [..., 3] in the camera's coordinates."""
+        (height, width), K = self.clear.shape, self.rgbd.K
         z = np.maximum(local[..., 2], 1e-6)
-        column, row = (np.floor(local[..., i] / z * self.K[i, i] + self.K[i, 2]) for i in (0, 1))
-        height, width = self.mask.shape
-        in_view = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-        index = tuple(np.where(in_view, at, 0).astype(int) for at in (row, column))
-        # Depth that is missing under the mask could be anything. Outside it, nothing is in the way.
-        around = np.add.outer([-1, 0, 1], np.zeros(index[0].shape, int)) * self._reach
-        rows = np.clip(index[0] + around, 0, height - 1)[:, None]
-        columns = np.clip(index[1] + around, 0, width - 1)[None]
-        depths = self.depth[rows, columns]
-        explained = np.where(depths > 0, depths < z + 0.04, self.mask[rows, columns]).any((0, 1))
-        return (in_view & ~explained).sum(-1) / np.maximum(1, in_view.sum(-1))
+        u, v = (local[..., i] / z * K[i, i] + K[i, 2] for i in (0, 1))
+        columns, rows = (
+            np.minimum(np.maximum(u, 0), width - 1),
+            np.minimum(np.maximum(v, 0), height - 1),
+        )
+        is_inside = (np.abs(u - columns) < 1) & (np.abs(v - rows) < 1)
+        return Projection(u, v, z, rows.astype(int), columns.astype(int), is_inside)
+
+    def spans(self, places: Array) -> float:
+        """The share of places [n, 3] in the world that are between the window's left and right."""
+        u = self.project(transform(np.linalg.inv(self.pose), places)).u
+        return float(((u > 0) & (u < self.body.shape[1])).mean())
+
+    def sees_through(self, at: Projection) -> Array:
+        """Whether all 3 x 3 pixels round each point show that its place is empty."""
+        beyond = at.z * (1 + 3 * self.rgbd.noise) + 3 * self._spacing
+        through = at.is_inside & (self.clear[at.rows, at.columns] > beyond)
+        some, (height, width) = np.nonzero(through), self.clear.shape
+        rows = (at.rows[some] + _AROUND).clip(0, height - 1)[:, None]
+        around = self.clear[rows, (at.columns[some] + _AROUND).clip(0, width - 1)]
+        through[some] = (around > beyond[some]).all((0, 1))
+        return through
+
+    def contradicted(self, at: Projection) -> Array:
+        """[P]: of points [P, n], the share of those in view that it sees through."""
+        return self.sees_through(at).sum(1) / np.maximum(at.is_inside.sum(1), 0.2 * at.z.shape[1])
+
+    @cached_property
+    def outline(self) -> KDTree:
+        """The centers (u, v) of the body's outermost pixels."""
+        rows, columns = np.nonzero(self.body & ~ndimage.binary_erosion(self.body))
+        return KDTree(np.stack([columns, rows], axis=1) + 0.5, balanced_tree=False)
+
+    @cached_property
+    def shades(self) -> Array:
+        """[3, h, w]: the brightness, and its slopes along u and v where the surface goes on."""
+        shades, z = np.zeros((3, *self.body.shape), np.float16), self.rgbd.depth
+        shade = self.rgbd.colors(slice(None), slice(None)) @ np.full(3, 1 / 3, np.float32)
+        z, step = np.where(self.body, z, np.nan), 6 / self.rgbd.focal + 4 * self.rgbd.noise
+        shades[0] = shade
+        for slope, values, depths in ((shades[1].T, shade.T, z.T), (shades[2], shade, z)):
+            goes_on = np.abs(depths[2:] - depths[:-2]) < step * depths[1:-1]
+            slope[1:-1] = goes_on * (values[2:] - values[:-2]) / 2
+        return shades
+
+
+def spread(total: int, count: int) -> Array:
+    """Up to `count` of that many rows, of which any first few are spread too.
+
+    They go by the golden ratio, which does not line up with an image's rows.
+    """
+    lots = np.arange(min(count, total)) * 0.6180339887 % 1
+    return lots.argsort() if total <= count else (lots * total).astype(int)

@@ -1,137 +1,154 @@
-"""The object's Gaussians, in its own frame: flat discs, added and refined frame by frame."""
+"""What is known of the object, in its own frame: surfels, and the frames that showed each side."""
 
-from typing import Any
+import math
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from ..raster.fitting import gauss_newton
-from ..scene.cameras import Cameras
-from ..scene.gaussians import SH_DC, Gaussians
-from .frames import Frame
-from .se3 import Array, transform
+from ..mapping.fusion import SurfelMap
+from ..mapping.surfels import Surfels
+from ..scene.poses import rigid
+from .frames import Frame, spread
+from .se3 import Array, exp, transform, turned
 
-_MEMORY = 20  # measurements that a Gaussian's position and color are averaged over
-
-
-def thinned(positions: Array, spacing: float) -> Array:
-    """The first row in each cube of that side."""
-    cells = np.floor(positions / spacing).astype(np.int64) & (1 << 21) - 1
-    return np.unique(cells @ [1 << 42, 1 << 21, 1], return_index=True)[1]
+SIDES = 24  # round the object, each with one keyframe
+_SAMPLE = 3000  # surfels that stand for the model in registration
+_ENOUGH, _SELDOM = 3, 8  # frames from one place that are all fused; and then one in so many
+_WITNESSES = 6  # keyframes that are asked whether a place is empty
 
 
-def discs(positions: Array, normals: Array, colors: Array, radius: float) -> Gaussians:
-    x, y, z = (normals * np.where(normals[:, 2:] < 0, -1, 1)).T
-    quats = np.stack([1 + z, -y, x, 0 * z], axis=-1)  # the shortest turn from z to the normal
-    scales = np.broadcast_to([radius, radius, radius / 4], positions.shape)
-    parts = (positions, scales, quats, np.full(len(z), 0.95), colors)
-    tensors: list[Any] = [torch.tensor(part, dtype=torch.float32) for part in parts]
-    return Gaussians.from_activated(*tensors)
+class Keyframe(NamedTuple):
+    frame: Frame
+    pose: Array  # [4, 4]: the object's, in the world
+
+    @property
+    def camera(self) -> Array:
+        """[4, 4]: the camera's pose in the object's frame."""
+        return np.linalg.inv(self.pose) @ self.frame.pose
 
 
 class Model:
-    """Each array has a row for each Gaussian. No two of them are much nearer than `spacing`."""
+    """It starts from one frame, with the object upright at `pose`.
 
-    def __init__(self, spacing: float, device: torch.device) -> None:
-        self.spacing, self.device = spacing, device
-        self.positions, self.normals, self.colors = np.empty((3, 0, 3))
-        self.tints = np.empty((0, 3))  # what blending needs on top of the colors as measured
-        self.counts = np.empty(0)
-        self.tree = KDTree(self.positions)
-        self.views: dict[tuple[int, ...], Array] = {}  # camera poses, one for each bin
+    Attributes:
+        height: The z of the object's origin in the world.
+        views: The cameras that have been fused, one for each bin of directions and distances.
+        visits: How many frames each of those bins has had.
+        middle: [3]: of the box round the surfels.
+        radius: From the middle to the farthest surfel, as seen from above.
+    """
 
-    def __len__(self) -> int:
-        return len(self.positions)
+    def __init__(self, frame: Frame, pose: Array, spacing: float, device: torch.device) -> None:
+        self.spacing, self.device, self.height = spacing, device, float(pose[2, 3])
+        self.map = SurfelMap(spacing)
+        self.keyframes: dict[int, Keyframe] = {}
+        self.views: dict[tuple[int, int], Array] = {}
+        self.visits: Counter[tuple[int, int]] = Counter()
+        self.middle = np.zeros(3)
+        self.add(frame, pose)
+
+    def add(self, frame: Frame, pose: Array) -> None:
+        camera = (keyframe := Keyframe(frame, pose)).camera
+        x, y, _ = camera[:3, 3] - self.middle
+        side = round(math.atan2(y, x) / math.tau * SIDES) % SIDES
+        key = side, round(2 * math.log2(math.hypot(x, y) + 0.1))
+        self.visits[key] += 1
+        # Noise and coarse pixels both take more frames to average out.
+        enough = (_ENOUGH + 400 * frame.rgbd.noise) * min(frame.pixel / self.spacing / 1.5, 1)
+        is_new_side = side not in self.keyframes
+        if is_new_side or len(frame) > 1.3 * len(self.keyframes[side].frame):
+            self.keyframes[side] = keyframe
+        elif self.visits[key] > enough and self.visits[key] % _SELDOM:
+            return
+        self.map.add(frame.rgbd, camera)
+        if is_new_side and side % 2 == 0:
+            self.map.refine_colors(frame.rgbd, camera, self.device)
+        self.views.setdefault(key, camera)
+        self._summarize()
+
+    def _summarize(self) -> None:
+        surfels = self.map.surfels
+        self._sample = surfels[spread(len(surfels), _SAMPLE)]
+        self._tree: KDTree | None = None
+        # A leak of the mask that has not been carved away yet must not move the bounds.
+        support = self._sample.support
+        places = self._sample.positions[support >= min(3, support.mean())]
+        extreme = len(places) // 500
+        self.bounds = np.sort(places, axis=0)[[extreme, -1 - extreme]]
+        self.middle = self.bounds.mean(0)
+        self.radius = float(np.sort(np.hypot(*(places - self.middle).T[:2]))[-1 - extreme])
+
+    def sample(self, count: int) -> Surfels:
+        """Up to that many, evenly spread."""
+        return Surfels(self._sample.table[:, :count])
+
+    def overlap(self, places: Array, eyes: Array, noise: float) -> Array:
+        """[P]: the share of places [P, n, 3] that lie on surface which faces their eye [P, 3]."""
+        sample = self._sample
+        if self._tree is None:
+            self._tree = KDTree(sample.positions, balanced_tree=False, compact_nodes=False)
+        reach = self.spacing * (2 + math.sqrt(len(self.map) / len(sample))) + noise
+        gaps, rows = self._tree.query(
+            places, 2, distance_upper_bound=reach
+        )  # a plate has two sides
+        rows = np.minimum(rows, len(sample) - 1)
+        normals = sample.normals[rows]
+        heights = np.einsum("pnki,pnki->pnk", places[:, :, None] - sample.positions[rows], normals)
+        faces = np.einsum("pni,pnki->pnk", eyes[:, None] - places, normals) > 0
+        return (
+            ((gaps < reach) & faces & (np.abs(heights) < 1.5 * self.spacing + noise)).any(2).mean(1)
+        )
 
     @property
-    def bounds(self) -> tuple[Array, Array]:
-        return self.tree.mins, self.tree.maxes
+    def centering(self) -> Array:
+        """[4, 4]: the shift to the middle, which the first centroid is not."""
+        return rigid(np.eye(3), self.middle)
 
-    def gaussians(self) -> Gaussians:
-        colors = self.colors + self.tints
-        return discs(self.positions, self.normals, colors, 0.7 * self.spacing).to(self.device)
+    @property
+    def is_surrounded(self) -> bool:
+        """Whether the keyframes go all the way round, with no gap over 45 degrees."""
+        sides = sorted(self.keyframes)
+        return bool(np.diff(sides, append=sides[0] + SIDES).max() <= SIDES / 8)
 
-    def coarse(self, spacing: float, lined: bool) -> Gaussians:
-        """For scoring. If `lined`, the second half lies just under the surface.
+    def spun(self, pose: Array, angle: float) -> Array:
+        """The pose, turned about the upright through the middle."""
+        turn = turned(angle)
+        return pose @ rigid(turn, self.middle - turn @ self.middle)
 
-        A Hessian knows only the Gaussians that exist. The lining shows through where the surface is
-        still open, so it stands for what has not been seen.
-        """
-        rows = thinned(self.positions, spacing)
-        positions, normals, colors = self.positions[rows], self.normals[rows], self.colors[rows]
-        if lined:
-            positions = np.concatenate([positions, positions - spacing * normals])
-            normals, colors = np.tile(normals, (2, 1)), np.concatenate([colors, 0 * colors + 0.5])
-        return discs(positions, normals, colors, 0.7 * spacing).to(self.device)
-
-    def add(self, frame: Frame, pose: Array, has_new_surface: bool) -> None:
-        """For the object at `pose`. It skips a frame with nothing new from a known side."""
-        inverse = np.linalg.inv(pose)
-        x, y, z = (camera := inverse @ frame.pose)[:3, 3]
-        key = tuple(
-            round(number)
-            for number in (
-                np.arctan2(y, x) * 5,
-                np.arctan2(z, np.hypot(x, y)) * 2,
-                np.log2(np.hypot(x, y) + 0.1) * 2,
-            )
+    def sees_through(self, places: Array) -> Array:
+        """[keyframes, ...]: whether each of a few has seen each of the places [..., 3] empty."""
+        keyframes = [self.keyframes[side] for side in sorted(self.keyframes)]
+        witnesses = (keyframes[row] for row in spread(len(keyframes), _WITNESSES))
+        return np.stack(
+            [
+                one.frame.sees_through(
+                    one.frame.project(transform(np.linalg.inv(one.camera), places))
+                )
+                for one in witnesses
+            ]
         )
-        if key in self.views and not has_new_surface:
-            return
-        self._fuse(frame, inverse)
-        if key not in self.views:
-            self.views[key] = camera
-            self._refine(frame, camera)
 
-    def _fuse(self, frame: Frame, inverse: Array) -> None:
-        points = frame.points(thinned(transform(inverse, frame.positions), self.spacing))
-        positions, normals = (
-            transform(inverse, points.positions),
-            points.normals @ inverse[:3, :3].T,
-        )
-        gaps, nearest = self.tree.query(positions, distance_upper_bound=2 * self.spacing)
-        matched = np.flatnonzero(gaps < np.inf)
-        rows, is_new = nearest[matched], gaps == np.inf
-        offsets, facing = positions[matched] - self.positions[rows], self.normals[rows]
-        heights = (offsets * facing).sum(1, keepdims=True)
-        # Noise lies along the normal, so only a gap along the surface is new surface.
-        is_beside = np.linalg.norm(offsets - heights * facing, axis=1) > self.spacing
-        is_alike = (normals[matched] * facing).sum(1) > 0.5
-        is_new[matched] = is_beside | (~is_alike & (gaps[matched] > self.spacing))
-        same = ~is_beside & is_alike
-        rows, matched = rows[same], matched[same]
-        self.counts[rows] = np.minimum(self.counts[rows] + 1, _MEMORY)
-        share = 1 / self.counts[rows, None]
-        self.positions = self.positions.copy()  # the tree holds the old one
-        self.positions[rows] += share * (heights * facing)[same]
-        self.colors[rows] += share * (points.colors[matched] - self.colors[rows])
-        blended = self.normals[rows] + share * (normals[matched] - self.normals[rows])
-        self.normals[rows] = blended / np.linalg.norm(blended, axis=1, keepdims=True)
+    def absorb(self, other: "Model", offset: Array) -> None:
+        """Takes over its keyframes. `offset` [4, 4] is from this model's frame to the other's."""
+        for frame, pose in other.keyframes.values():
+            self.add(frame, pose @ offset)
 
-        new = (positions, normals, points.colors, 0 * positions, np.ones(len(points)))
-        old = (self.positions, self.normals, self.colors, self.tints, self.counts)
-        self.positions, self.normals, self.colors, self.tints, self.counts = (
-            np.concatenate([had, got[is_new]]) for had, got in zip(old, new, strict=True)
-        )
-        self.tree = KDTree(self.positions, balanced_tree=False, compact_nodes=False)
-
-    def _refine(self, frame: Frame, camera_pose: Array) -> None:
-        """A damped Gauss-Newton step on the colors, over the pixels that were fused."""
-        rows, columns = frame.window
-        photo, K = frame.colors(frame.window), frame.K.copy()
-        K[:2, 2] -= columns.start, rows.start
-        fused = np.zeros(photo.shape[:2], np.float32)
-        fused[tuple(frame.pixels - [[rows.start], [columns.start]])] = 1
-        viewmats = torch.from_numpy(np.linalg.inv(camera_pose))[None]
-        found = gauss_newton(
-            self.gaussians(),
-            Cameras(viewmats, torch.from_numpy(K)[None], photo.shape[1], photo.shape[0]),
-            torch.from_numpy(np.nan_to_num(photo))[None],
-            parameters="sh_dc",
-            pixel_weights=torch.from_numpy(fused),
-        )
-        # Neighbours overlap, and each would take the whole step if the diagonal stood alone.
-        curvature = found.hessian.diagonal()
-        step = found.gradient / (6 * curvature + curvature.mean() + 1e-12)
-        self.tints = np.clip(self.tints - SH_DC * step.cpu().numpy(), -0.15, 0.15)
+    def correct(self, twists: dict[int, Array]) -> None:
+        """Moves each side's keyframe by its twist, and the surfels with the keyframes they face."""
+        surfels = Surfels(self.map.surfels.table.copy())
+        eyes = np.array([self.keyframes[side].camera[:3, 3] - self.middle for side in twists])
+        outward = surfels.normals + (surfels.positions - self.middle) * (0.3 / self.radius)
+        weights = np.exp(4 * outward[:, :2] @ (eyes[:, :2].T / np.hypot(*eyes.T[:2])))
+        blended = weights @ np.array(list(twists.values())) / weights.sum(1, keepdims=True)
+        surfels.positions += blended[:, :3] + np.cross(blended[:, 3:], surfels.positions)
+        # What is left of the drift is outweighed, or carved away, by the keyframes.
+        surfels.weights, surfels.support = surfels.weights / 20, np.minimum(surfels.support, 2)
+        self.map = SurfelMap.of(surfels, self.spacing)
+        for side, twist in twists.items():
+            frame, pose = self.keyframes[side]
+            self.keyframes[side] = keyframe = Keyframe(frame, pose @ exp(-twist))
+            self.map.add(frame.rgbd, keyframe.camera)
+        self._summarize()

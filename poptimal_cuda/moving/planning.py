@@ -12,7 +12,7 @@ from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..util.checks import as_integer, as_number, check_type
 from ..views.scoring import score_views
-from .floor import Field, FloorMap
+from .floor import FloorMap
 from .se3 import Array, as_array, as_poses, heading_of
 
 
@@ -147,8 +147,9 @@ def synchronize(
     poses = future[:, None] @ np.linalg.inv(candidates.matrices()[0])  # [T, C, 4, 4]
     places, headings, horizon = poses[..., :2, 3], heading_of(poses), len(future) - 1
     avoid = (future[0, :2, 3], radius + floor.robot.radius) if radius else None
-    field = Field(floor, camera[:2, 3], float(heading_of(camera)), avoid, limit=horizon + 1)
-    steps, times = field.steps_to(places, headings), np.arange(len(future))[:, None]
+    routes = floor.routes(camera[:2, 3], float(heading_of(camera)), avoid, horizon + 1)
+    steps = routes.cost_to(places, headings) / floor.robot.stride
+    times = np.arange(len(future))[:, None]
     rows, views = np.nonzero((steps <= horizon) & (worths > 0))
     if not len(views):
         return NoPlan(f"no view with any gain can be reached within {horizon} steps")
@@ -164,7 +165,7 @@ def synchronize(
         if clear.any():
             best = run[clear.argmax()]
             at = time, view = int(rows[best]), int(views[best])
-            path = field.path_to(places[at], headings[at])
+            path = routes.path_to(places[at], headings[at])
             numbers = (steps[at], worths[view], totals[best])
             return Plan(view, time, poses[at], path, *map(float, numbers))
     return NoPlan("obstacles hide the object from every view that can be reached")

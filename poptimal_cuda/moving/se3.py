@@ -24,9 +24,9 @@ def as_poses(name: str, value: object, *count: str) -> Array:
     return poses
 
 
-def skew(vector: Array) -> Array:
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+def skew(vectors: Array) -> Array:
+    """[..., 3, 3] for [..., 3]: the matrices of their cross products."""
+    return vectors[..., [[0, 2, 1], [2, 0, 0], [1, 0, 0]]] * [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
 
 
 def exp(twist: Array) -> Array:
@@ -56,5 +56,8 @@ def heading_of(camera_poses: Array) -> Array:
     return np.arctan2(camera_poses[..., 1, 2], camera_poses[..., 0, 2])
 
 
-def wrapped(angles: Array | float) -> Array:
-    return (np.asarray(angles) + np.pi) % (2 * np.pi) - np.pi
+def separation(poses: Array, other: Array, center: Array, radius: float) -> Array:
+    """[P]: about how far a ball at `center` in the body moves between each pose and the other."""
+    change = poses - other
+    shifts = np.linalg.norm(transform(change, center[None])[..., 0, :], axis=-1)
+    return shifts + radius * np.linalg.norm(change[..., :3, :3], axis=(-2, -1)) / np.sqrt(2)

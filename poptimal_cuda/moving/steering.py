@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .floor import Action, Field, FloorMap
-from .se3 import Array, wrapped
+from ..mapping.paths import wrapped
+from .floor import Action, FloorMap
+from .se3 import Array
 
 
 class Stance(NamedTuple):
@@ -54,12 +55,12 @@ class Stance(NamedTuple):
         angles = np.tile(np.arange(24) * np.pi / 12, 2)
         ways = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
         places = goal[:2] - ways * distance * np.repeat([1, 0.6], 24)[:, None]
-        field = Field(self.floor, self.place, self.heading)
+        routes = self.floor.routes(self.place, self.heading)
         steps = np.where(
-            self.floor.is_clear(places, goal[:2]), field.steps_to(places, angles), np.inf
+            self.floor.is_clear(places, goal[:2]), routes.cost_to(places, angles), np.inf
         )
         best = steps.argmin()
-        return field.path_to(places[best], angles[best]) if steps[best] < np.inf else None
+        return routes.path_to(places[best], angles[best]) if steps[best] < np.inf else None
 
 
 class Chase:

@@ -24,6 +24,17 @@ def follow(random, velocities, **options):
         yield motion, pose
 
 
+def test_a_measurement_counts_by_its_own_covariance():
+    """One that says nothing along x, as of a flat face, moves the pose only along y."""
+    motion, doubt = PoseFilter(np.eye(4)), np.diag([1e6, 0, 0, 0, 0, 0])
+    nis = motion.update(moved([0.5, 0.004, 0, 0, 0, 0]), doubt)
+    assert nis == pytest.approx(0.5, abs=1e-5)
+    np.testing.assert_allclose(motion.pose[:3, 3], [0, 0.002, 0], atol=1e-8)
+    for bad in (-doubt, doubt * np.nan, np.triu(np.ones((6, 6))), np.eye(3)):
+        with pytest.raises(ValueError, match="covariance"):
+            motion.update(np.eye(4), bad)
+
+
 def test_the_mean_nis_is_within_its_chi_square_interval():
     random, values = np.random.default_rng(0), []
     for _ in range(20):

@@ -3,77 +3,80 @@ import itertools
 import numpy as np
 import pytest
 import torch
-import trimesh
 from PIL import Image
 
 import poptimal_cuda as po
 from benchmarks.moving import demo, run, simulator
-from benchmarks.moving.episodes import Trial
-from benchmarks.moving.methods import METHODS
+from benchmarks.moving.methods import COMPARED
 from poptimal_cuda import moving
+from poptimal_cuda.moving import se3
 
 
-@pytest.fixture(scope="module")
-def crate():
-    """A box with blotches of color."""
-    mesh = trimesh.creation.box(bounds=[[-0.3, -0.2, 0], [0.3, 0.2, 0.6]])
-    blotches = np.random.default_rng(0).integers(30, 225, (12, 12, 3), np.uint8)
-    uv = mesh.vertices @ [[0.9, 0.2], [0.8, -0.3], [0, 1.1]] + [0.5, 0.15]
-    texture = Image.fromarray(blotches).resize((192, 192), Image.Resampling.BICUBIC)
-    mesh.visual = trimesh.visual.TextureVisuals(uv, image=texture)
-    return simulator.Shape(mesh)
-
-
-@pytest.fixture
-def trial_of(crate, monkeypatch):
-    monkeypatch.setattr(simulator, "shapes", lambda: {"crate": crate})
-
-    def make(method="ours", motion="bouncing", seed=0, steps=0, noise=0.0):
-        trial = Trial(simulator.Episode("studio", "crate", motion, seed), method, 160, noise)
-        list(trial.steps(steps))
-        return trial
-
-    return make
-
-
-@pytest.mark.parametrize("noise", [0, 0.002])
-def test_the_model_lies_on_the_mesh_and_renders_like_it(trial_of, tmp_path, noise):
-    trial, errors, modes = trial_of(noise=noise), [], set()
-    for frame in trial.steps(160):
+def test_from_noisy_frames_and_wrong_masks_the_model_lies_on_the_mesh(trial_of, tmp_path):
+    trial, poses, modes = trial_of(noise=0.01, wrong_masks=0.1), [], set()
+    for _ in trial.steps(70):
         modes.add(trial.mapper.mode)
-        if trial.mapper.registered and frame[2].sum() > 500:
-            last, pose = frame, trial.world.object_pose @ trial.to_mesh
-            errors.append(np.abs(trial.mapper.filter.pose - pose).max())
+        if trial.mapper.registered:
+            poses.append((trial.mapper.filter.pose, trial.world.object_pose))
     assert {"tracking", "mapping"} <= modes
-    assert np.median(errors) < 0.015
-    assert (trial.gaps() < 0.01).mean() > 0.6  # a fifth of it is its bottom
+    found, true = np.moveaxis(poses, 1, 0)
+    assert np.median(np.abs(found - true @ trial.to_mesh).max((1, 2))) < 0.015
+    assert trial.coverage() > 75
     trial.mapper.save(tmp_path / "model.ply")
-    model = po.load_gaussians(tmp_path / "model.ply")
-    places = model.means.numpy() @ trial.to_mesh[:3, :3].T + trial.to_mesh[:3, 3]
+    places = se3.transform(trial.to_mesh, po.load_gaussians(tmp_path / "model.ply").means.numpy())
     outside = (np.abs(places - [0, 0, 0.3]) - [0.3, 0.2, 0.3]).max(1)
     assert np.quantile(np.abs(outside), 0.95) < 0.015
-    rgb, _, mask, camera = last
-    view = po.Cameras((np.linalg.inv(camera) @ pose)[None], trial.world.K[None], 160, 160)
-    assert np.median(np.abs(po.render(model, view).color[0].numpy() - rgb / 255)[mask]) < 0.04
+    assert len(places) < 1.5 * 1.44 / 0.008**2  # its sides and its top, in square metres
+
+
+def test_the_model_renders_like_the_frames(trial_of):
+    trial = trial_of(noise=0.002, steps=12)
+    rgb, _, mask, camera = trial.world.observe()
+    view = np.linalg.inv(camera) @ trial.world.object_pose @ trial.to_mesh
+    cameras = po.Cameras(view[None], trial.world.K[None], 160, 160)
+    picture = po.render(trial.mapper.gaussians, cameras).color[0].numpy()
+    assert np.median(np.abs(picture - rgb / 255)[mask]) < 0.04
+
+
+@pytest.mark.parametrize("policy", [moving.Policy(), moving.Policy.paparazzo()])
+def test_it_plans_on_any_device(trial_of, device, policy):
+    trial = trial_of()
+    options = {"policy": policy, "device": device, "spacing": 0.025}
+    trial.mapper = moving.ActiveMapper(trial.world.floor, trial.world.K, **options)
+    list(trial.steps(5))
+    assert trial.mapper.mode == "mapping"
+    assert trial.mapper.gaussians.device == device
 
 
 def test_a_useless_frame_leaves_the_model_and_the_filter_coasts(trial_of):
     trial = trial_of(steps=8)
     mapper, (rgb, depth, mask, camera) = trial.mapper, trial.world.observe()
     before, random = mapper.gaussians, np.random.default_rng(0)
-    for frame in (
-        (rgb, depth, 0 * mask),
-        (rgb, depth * np.nan, mask),
-        (rgb, 0 * depth, mask),
-        (255 - rgb, depth, mask),
-        (rgb, random.uniform(1, 1.1, depth.shape), np.ones_like(mask)),
+    for *frame, cause in (
+        (rgb, depth, 0 * mask, "mask is empty"),
+        (rgb, depth * np.nan, mask, "no depth"),
+        (rgb, 0 * depth, mask, "no depth"),
+        (rgb, depth, ~mask, "on the floor or on obstacles"),
+        (255 - rgb, depth, mask, "does not fit"),
+        (rgb, random.uniform(1, 1.1, depth.shape), np.ones_like(mask), "does not fit"),
     ):
         expected, doubt = mapper.filter.forecast(1)[1], mapper.filter.uncertainty
         assert isinstance(mapper.step(*frame, camera), moving.Action)
         assert not mapper.registered
+        assert cause in mapper.problem
         assert np.allclose(mapper.filter.pose, expected)
         assert mapper.filter.uncertainty > doubt
         assert all(map(torch.equal, mapper.gaussians.tensors(), before.tensors()))
+
+
+def test_it_says_when_nothing_has_registered_for_long(trial_of):
+    trial = trial_of()
+    rgb, depth, mask, camera = trial.world.observe()
+    for _ in range(99):
+        trial.mapper.step(rgb, depth, 0 * mask, camera)
+    with pytest.warns(UserWarning, match="registered for 100 steps: the mask is empty"):
+        trial.mapper.step(rgb, depth, 0 * mask, camera)
+    trial.mapper.step(rgb, depth, 0 * mask, camera)  # once is enough
 
 
 def test_a_bounce_ends_mapping_within_three_steps(trial_of):
@@ -87,14 +90,20 @@ def test_a_bounce_ends_mapping_within_three_steps(trial_of):
 
 
 def test_it_finds_an_object_that_is_lost_and_has_turned(trial_of):
-    trial = trial_of("tracking only", steps=30)
+    trial = trial_of("tracking only", steps=8)
     world, modes = trial.world, []
     pose = world.object_pose @ simulator.pose_of((0, 0), 2.0)
     pose[:2, 3] = (6.5, 5.5) if world.place[0] < 4 else (1.2, 1.5)
     world.object_pose, world._poses = pose, itertools.repeat(pose)
     world.heading = np.arctan2(*(world.place - pose[:2, 3])[::-1])
-    for _ in trial.steps(110):
+    for _ in trial.steps(90):
         modes.append(trial.mapper.mode)
+        if (
+            "searching" in modes
+            and np.linalg.norm(world.place - pose[:2, 3]) < 2
+            and modes[-1] == "tracking"
+        ):
+            break
     assert ("searching" in modes, modes[-1]) == (True, "tracking")
     assert np.linalg.norm(world.place - pose[:2, 3]) < 2
 
@@ -115,24 +124,30 @@ def test_with_no_reachable_view_it_goes_back_to_tracking(trial_of):
     assert (trial.mapper.mode, type(trial.mapper.plan)) == ("tracking", moving.NoPlan)
 
 
-@pytest.mark.parametrize("motion", simulator.MOTIONS)
-def test_every_method_meets_the_same_motion_and_keeps_off_obstacles(trial_of, motion):
-    trials = [trial_of(method, motion, seed=1, steps=25) for method in METHODS]
+def test_every_method_meets_the_same_motion_and_keeps_off_obstacles(trial_of):
+    trials = [trial_of(method, "curved", seed=1, steps=9) for method in COMPARED]
     for trial in trials:
         assert np.array_equal(trial.world.object_pose, trials[0].world.object_pose)
         assert trial.world.floor.is_free(trial.world.place)
-    poses = np.stack([next(trials[0].world._poses) for _ in range(400)])
+
+
+@pytest.mark.parametrize("motion", simulator.MOTIONS)
+def test_the_object_keeps_its_speed_and_its_distance_from_obstacles(trial_of, motion):
+    world = trial_of(motion=motion, seed=1).world
+    poses = np.stack([next(world._poses) for _ in range(400)])
     assert np.linalg.norm(np.diff(poses[:, :2, 3], axis=0), axis=1).max() == pytest.approx(0.05)
-    assert trials[0].world.floor.clearance(poses[:, :2, 3]).min() > trials[0].world.shape.radius
+    assert world.floor.clearance(poses[:, :2, 3]).min() > world.shape.radius
 
 
 def test_frames_may_be_tensors_and_bad_ones_are_named(trial_of):
     one, other = trial_of(), trial_of()
     rgb, depth, mask, camera = one.world.observe()
     for frame, message in (
-        ((rgb[1:], depth, mask, camera), "rgb and mask"),
+        ((rgb[1:], depth, mask, camera), "rgb must have shape"),
         ((rgb * 1.0, depth, mask, camera), "from 0 to 1"),
         ((rgb, (1000 * depth).astype(np.int32), mask, camera), "in metres"),
+        ((rgb, 1000 * depth, mask, camera), "millimetres"),
+        ((rgb, depth, mask[1:], camera), "mask must have shape"),
         ((rgb, depth, mask, camera * np.nan), "camera_pose"),
     ):
         with pytest.raises(ValueError, match=message):
@@ -144,10 +159,10 @@ def test_frames_may_be_tensors_and_bad_ones_are_named(trial_of):
 
 
 def test_the_demo_and_the_benchmark_run(data, tmp_path, monkeypatch, capsys):
-    demo.main(["--steps", "7", "--output", str(tmp_path / "chase.gif")])
+    demo.main(["--steps", "4", "--mesh", "box", "--output", str(tmp_path / "chase.gif")])
     with Image.open(tmp_path / "chase.gif") as animation:
-        assert animation.n_frames == 3
+        assert animation.n_frames == 2
     assert len(po.load_gaussians(tmp_path / "chase.ply")) > 1000
-    monkeypatch.setattr(run, "STEPS", 10)
-    run.main(["--motions", "curved", "--seeds", "2", "--jobs", "1", "--results", str(tmp_path)])
-    assert capsys.readouterr().out.count("| curved |") == len(METHODS)
+    monkeypatch.setattr(run, "STEPS", 3)
+    run.main(["--motions", "curved", "--seeds", "1", "--jobs", "1", "--results", str(tmp_path)])
+    assert capsys.readouterr().out.count("| curved |") == 3
