@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from .scene.twists import apply_twists as apply_twists
     from .space.space_map import SpaceMap as SpaceMap
     from .views.gaussian_gains import gaussian_gains as gaussian_gains
+    from .views.directions import Direction as Direction
+    from .views.directions import directions_to as directions_to
     from .views.proposals import propose_views as propose_views
     from .views.scoring import score_views as score_views
     from .views.selection import Selection as Selection
@@ -55,6 +57,7 @@ _MODULE_FROM_NAME = {
     "BlockCriterion": "criteria.custom",
     "Cameras": "scene.cameras",
     "Chunk": "criteria.custom",
+    "Direction": "views.directions",
     "ErrorModel": "errors.model",
     "GaussNewton": "raster.fitting",
     "Gaussians": "scene.gaussians",
@@ -68,6 +71,7 @@ _MODULE_FROM_NAME = {
     "SpaceMap": "space.space_map",
     "apply_twists": "scene.twists",
     "choose_frames": "errors.keyframes",
+    "directions_to": "views.directions",
     "gauss_newton": "raster.fitting",
     "gaussian_gains": "views.gaussian_gains",
     "hessian": "raster.accumulation",
