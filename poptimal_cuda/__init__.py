@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from .errors.model import ErrorModel as ErrorModel
     from .errors.model import predict_error as predict_error
     from .errors.sharpness import sharpness_of as sharpness_of
+    from .explorer import Drone as Drone
+    from .explorer import Explorer as Explorer
+    from .explorer import GroundRobot as GroundRobot
     from .io.cameras import load_cameras as load_cameras
     from .io.outputs import Scene as Scene
     from .io.outputs import load_scene as load_scene
@@ -59,6 +62,9 @@ _MODULE_FROM_NAME = {
     "Chunk": "criteria.custom",
     "Direction": "views.directions",
     "ErrorModel": "errors.model",
+    "Drone": "explorer",
+    "Explorer": "explorer",
+    "GroundRobot": "explorer",
     "GaussNewton": "raster.fitting",
     "Gaussians": "scene.gaussians",
     "Hessian": "raster.hessians",
