@@ -11,11 +11,11 @@ from PIL import Image
 from scipy import ndimage
 
 import poptimal_cuda as po
+from poptimal_cuda.explorer import layouts
 from poptimal_cuda.scene.spacing import farthest_points, pose_features
 
 from .. import meshes
 from ..data import data_folder
-from . import layouts
 
 RANGE, EYE, CLEARANCE, STEP = 5.0, 1.2, 0.25, 0.2  # metres
 LENS = {"width": 96, "height": 72, "fov": 80}
@@ -54,7 +54,6 @@ class Room:
         if self.is_generated:
             blocks = getattr(layouts, kind)(int(name[len(kind) :]))
             parts = [meshes.block(block[:3], block[3:]) for block in blocks]
-            self._tints = np.random.default_rng(0).uniform(0.25, 0.8, (len(parts), 3))
         else:
             parts = trimesh.load_scene(data_folder("rooms") / f"{name}.glb").dump()
             self._uvs = np.concatenate([part.visual.uv[part.faces] for part in parts])
@@ -104,14 +103,13 @@ class Room:
         self, hits: meshes.Hits, faces: NDArray, points: NDArray, normals: NDArray
     ) -> NDArray:
         if self.is_generated:
-            waves = np.sin(points @ [[5, 2, 7], [3, 6, -4], [8, -5, 3]] + hits.meshes[..., None])
-            color = self._tints[hits.meshes] + 0.12 * waves
+            color = layouts.paint(hits.meshes, points)
         else:
             shares = np.stack([1 - hits.u - hits.v, hits.u, hits.v], axis=-1)
             uv = np.nan_to_num(np.einsum("hwk,hwkc->hwc", shares, self._uvs[faces]))
             u, v = np.moveaxis((uv % 1 * _TEXELS).astype(int).clip(0, _TEXELS - 1), -1, 0)
             color = self._textures[hits.meshes, _TEXELS - 1 - v, u]
-        return (color * (0.85 + normals @ [0.08, 0.04, 0.12])[..., None]).clip(0, 1)
+        return layouts.shaded(color, normals)
 
     @cached_property
     def surface(self) -> NDArray[np.int64]:
