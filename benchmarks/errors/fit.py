@@ -6,15 +6,19 @@ python -m benchmarks.errors.fit MODELS
 import argparse
 import json
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
 import poptimal_cuda as po
 from poptimal_cuda.errors import ErrorModel
+from poptimal_cuda.errors.advice import decibels
 from poptimal_cuda.errors.calibration import FILE, Calibration
-from poptimal_cuda.errors.evidence import CELL_TERMS, CONDITIONS, PIXEL_TERMS
+from poptimal_cuda.errors.evidence import TERMS
 
 from ..quality.captures import Photos
 from ..quality.trainer import renders
@@ -35,12 +39,15 @@ RISES = [
     ("mic", "side", 0),
 ]
 _PIXELS = 300  # of each view
+_RISE_RANGE = 1.5
 _RIDGE = 2e-3  # chosen by leaving out each of these captures in turn
 
 
 def minimize(loss: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
     values = start.clone().requires_grad_()
-    solver = torch.optim.LBFGS([values], max_iter=150, line_search_fn="strong_wolfe")
+    solver = torch.optim.LBFGS(
+        [values], max_iter=60, history_size=15, line_search_fn="strong_wolfe"
+    )
 
     def step() -> Tensor:
         solver.zero_grad()
@@ -52,75 +59,107 @@ def minimize(loss: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
 
 
 def views_of(model: Trained) -> Photos:
-    """The test views, and one that was trained on."""
+    """Every second test view, and one that was trained on."""
     test, own = model.capture.test, model.photos[[len(model.views) // 2]]
+    test = test[list(range(model.views[0] % 2, len(test), 2))]
     return Photos(test.cameras + own.cameras, torch.cat([test.images, own.images]))
 
 
-def sample_pixels(errors: ErrorModel, model: Trained) -> tuple[Tensor, Tensor, Tensor]:
-    """Of some pixels: the terms [terms, n], the conditions [conditions, n] and the error [n]."""
+class Sample(NamedTuple):
+    """Of n pixels in each of a model's V `views_of`."""
+
+    terms: Tensor  # [V, TERMS, n]
+    conditions: Tensor  # [V, CONDITIONS, n]
+    errors: Tensor  # [V, n]: the true ones
+    psnr: Tensor  # [V]: the true one
+
+
+def sample_pixels(errors: ErrorModel, model: Trained) -> Sample:
     views = views_of(model)
     evidence = errors.examiner.examine(views.cameras)
-    truth = (renders(model.gaussians, views.cameras) - views.images).abs().mean(3)
-    random, (_, height, width) = torch.Generator().manual_seed(0), truth.shape
-    y, x = (torch.randint(size, (_PIXELS,), generator=random) for size in (height, width))
-    places = torch.stack([x + 0.5, y + 0.5], 1) / torch.tensor(evidence.surface.shape[:0:-1])
-    cells = torch.cat([evidence.cell_terms, evidence.conditions], 1)
-    cell_terms, conditions = torch.nn.functional.grid_sample(
-        cells.unflatten(2, evidence.cells.depth.shape[1:]),
-        (2 * places - 1).expand(len(truth), 1, -1, 2),
-        padding_mode="border",
-        align_corners=False,
-    )[:, :, 0].split([len(CELL_TERMS), len(CONDITIONS)], 1)
-    pixel_terms = torch.stack([term[:, y, x] for term in evidence.pixel_terms], 1)
-    terms = torch.cat([pixel_terms, cell_terms * evidence.surface[:, None, y, x]], 1)
-    return *(part.transpose(0, 1).flatten(1) for part in (terms, conditions)), truth[
-        :, y, x
-    ].flatten()
+    differences = renders(model.gaussians, views.cameras) - views.images
+    random, (count, height, width, _) = torch.Generator().manual_seed(0), differences.shape
+    y, x = (torch.randint(size, (count, _PIXELS), generator=random) for size in (height, width))
+    places = torch.stack([(x + 0.5) / width, (y + 0.5) / height], 2)[:, None] * 2 - 1
+
+    def at(planes: Tensor) -> Tensor:
+        planes = planes.unflatten(2, evidence.cells.depth.shape[1:]) if planes.ndim == 3 else planes
+        return grid_sample(planes, places, padding_mode="border", align_corners=False)[:, :, 0]
+
+    terms = torch.cat([at(evidence.working_terms), at(evidence.cell_terms)], 1)
+    edges = at(evidence.edges[:, None])
+    if evidence.thin is None:
+        terms = torch.cat([edges, 0 * edges, terms], 1)
+    else:
+        terms = torch.cat(
+            [edges, at(evidence.thin[:, None]), terms * at(evidence.surface[:, None])], 1
+        )
+    truth = differences[torch.arange(count)[:, None], y, x].abs().mean(2)
+    return Sample(
+        terms, at(evidence.conditions), truth, decibels(differences.square().mean((1, 2, 3)))
+    )
 
 
-def fit_weights(samples: list[tuple[Tensor, Tensor, Tensor]]) -> dict[str, list[float]]:
+def fit_weights(samples: list[Sample]) -> dict[str, list[float]]:
     """By Poisson's deviance, which is least at the expected error. Every model counts alike."""
-    terms, conditions, truth = (torch.cat(parts, -1) for parts in zip(*samples, strict=True))
-    shares = torch.cat([torch.ones_like(own) / own.sum() for *_, own in samples]) / len(samples)
+    terms, conditions = (
+        torch.cat([own[k] for own in samples]).transpose(0, 1).flatten(1) for k in (0, 1)
+    )
+    truth = torch.cat([own.errors for own in samples]).flatten()
+    shares = torch.cat([torch.ones(own.errors.numel()) / own.errors.sum() for own in samples])
     middle = conditions.mean(1)
     middle[0] = 0
     centered = conditions - middle[:, None]
 
     def loss(table: Tensor) -> Tensor:
         expected = (2 * (table @ centered).sigmoid() * terms).sum(0) + 1e-4
-        return 100 * (
-            shares @ (expected - truth * expected.log()) + _RIDGE * table[:, 1:].square().sum()
-        )
+        deviance = shares @ (expected - truth * expected.log()) / len(samples)
+        return 100 * (deviance + _RIDGE * table[:, 1:].square().sum())
 
     start = torch.zeros(len(terms), len(conditions))
     start[:, 0] = -2
     table = minimize(loss, start)
     table[:, 0] -= table @ middle
-    return dict(zip(PIXEL_TERMS + CELL_TERMS, rounded(table), strict=True))
+    return dict(zip(TERMS, rounded(table), strict=True))
 
 
 def rounded(values: Tensor) -> list:
     return values.double().round(decimals=3).tolist()
 
 
-def fit_squared(models: dict, predictors: dict, calibration: Calibration) -> Calibration:
-    moments, truths = [], []
-    for case, model in models.items():
-        predictors[case].calibration = calibration
-        maps = predictors[case].render(model.capture.test.cameras)
-        moments.append((maps.mean((1, 2)), maps.square().mean((1, 2))))
-        truths.append(true_psnr(model))
+def misses(calibration: Calibration, sample: Sample) -> Tensor:
+    """[V - 1]: the predicted less the true PSNR of each test view."""
+    errors = (calibration.weigh(sample.conditions) * sample.terms).sum(1)
+    return (decibels(calibration.squared * errors.square().mean(1)) - sample.psnr)[:-1]
 
-    def misses(values: Tensor) -> list[Tensor]:
-        logs = (calibration._replace(squared=values).log_squared_error(*own) for own in moments)
-        return [-10 * log.exp().log10() - truth for log, truth in zip(logs, truths, strict=True)]
 
-    best = minimize(lambda v: torch.cat(misses(v)).square().add(1).sqrt().mean(), torch.ones(2))
-    # A new capture misses by more than those that were fitted: as much more as when each of these
-    # is left out in turn.
-    spread = 1.3 * float(torch.stack([own.mean() for own in misses(best)]).square().mean().sqrt())
-    return calibration._replace(squared=rounded(best), level_range=round(1.28 * spread, 1))
+def fit_maps(samples: list[Sample]) -> Calibration:
+    calibration = Calibration(fit_weights(samples), 1, [], 0, _RISE_RANGE)
+    offset = torch.cat([misses(calibration, own) for own in samples]).median()
+    return calibration._replace(squared=rounded(10 ** (offset / 10)))
+
+
+def level_range(samples: dict[tuple, Sample]) -> float:
+    """Four in five of the scenes' PSNRs miss by less, when their own capture is not fitted."""
+    found = []
+    for capture in sorted({name.partition("-")[0] for name, *_ in samples}):
+        calibration = fit_maps(
+            [own for case, own in samples.items() if not case[0].startswith(capture)]
+        )
+        found += [
+            misses(calibration, own).mean()
+            for case, own in samples.items()
+            if case[0].startswith(capture)
+        ]
+    print("misses when left out", rounded(torch.stack(found)))
+    return round(float(torch.stack(found).abs().quantile(0.8)), 1)
+
+
+@cache
+def true_rises(folder: Path, case: tuple) -> Tensor:
+    """[PICKS, test views]."""
+    before, *after = (true_psnr(trained(folder, *case, count)) for count in (0, *PICKS))
+    return torch.stack(after) - before
 
 
 def fit_mending(folder: Path, predictors: dict, calibration: Calibration) -> Calibration:
@@ -129,9 +168,8 @@ def fit_mending(folder: Path, predictors: dict, calibration: Calibration) -> Cal
         model, predictors[case].calibration = trained(folder, *case), calibration
         picks = model.capture.pool.cameras[next_views(folder, *case)]
         prospect = predictors[case].prospect(picks, model.capture.test.cameras)
-        after = torch.stack([true_psnr(trained(folder, *case, count)) for count in PICKS])
         added = prospect.added.cumsum(0)[[count - 1 for count in PICKS]]
-        cases.append((prospect, added, after - true_psnr(model)))
+        cases.append((prospect, added, true_rises(folder, case)))
 
     def rises(logs: Tensor) -> list[tuple[Tensor, Tensor]]:
         return [
@@ -145,7 +183,7 @@ def fit_mending(folder: Path, predictors: dict, calibration: Calibration) -> Cal
         of_views = torch.stack([miss.square().mean() for miss in misses]).mean()
         return of_scenes + 0.3 * of_views + 0.02 * (logs - start).square().sum()
 
-    start = torch.tensor([1.5, 0.1, 0.5, 0.5, 0.3]).log()
+    start = torch.tensor([1.5, 1.5, 0.1, 0.1, 0.5, 1.5, 0.5]).log()
     best = minimize(loss, start)
     for case, (found, truth) in zip(RISES, rises(best), strict=True):
         print(case, "rises", rounded(found.mean(1)), "against", rounded(truth.mean(1)))
@@ -165,9 +203,8 @@ def main() -> None:
             )
             for case, own in models.items()
         }
-        weights = fit_weights([sample_pixels(predictors[case], models[case]) for case in CASES])
-        calibration = predictors[CASES[0]].calibration._replace(weights=weights)
-        calibration = fit_squared(models, predictors, calibration)
+        samples = {case: sample_pixels(predictors[case], models[case]) for case in CASES}
+        calibration = fit_maps(list(samples.values()))._replace(level_range=level_range(samples))
         content[name] = fit_mending(folder, predictors, calibration)._asdict()
     # One line for each list of numbers.
     lines = json.dumps(content, indent=1).split("[")

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,64 +61,69 @@ class Advice(NamedTuple):
         return {name: [item._asdict() for item in items] for name, items in lists.items()}
 
 
+class Cells(NamedTuple):
+    """The g cells of B targets."""
+
+    views: DepthViews
+    squared: Tensor  # [B, g]: the expected squared error
+    area: Tensor  # [B, g]
+    floors: Tensor  # [B, 3, g]: the squares of its residual, of the usual one, and of its edges
+    coverage: Tensor  # [B, 2, g]
+
+
 class Prospect(NamedTuple):
     """The n cells of some targets, and what P picks would tell them. All are on the CPU."""
 
     points: Tensor  # [n, 3] in float64, in the world
     distances: Tensor  # [n]: from their own target
     views: Tensor  # [n]: the index of that target
-    squared: Tensor  # [n]: their expected squared error
-    area: Tensor  # [n]: the share of each that is surface
-    floor: Tensor  # [n]: the squared error of the fit to the photographs themselves
-    coverage: Tensor  # [2, n]: as in `Evidence`
-    added: Tensor  # [P, 2, n]: by each pick
+    squared: Tensor  # [n]: this and the next three are those of `Cells`
+    area: Tensor  # [n]
+    floors: Tensor  # [3, n]
+    coverage: Tensor  # [2, n]
+    added: Tensor  # [P, 2, n]: the coverage by each pick
 
     @classmethod
     def of(
-        cls,
-        batches: list[tuple[DepthViews, Tensor, Tensor, Tensor]],
-        rows: list[int],
-        picks: Cameras,
-        examiner: Examiner,
+        cls, batches: list[Cells], rows: list[int], picks: Cameras, examiner: Examiner
     ) -> "Prospect":
-        """A batch has cells, and then `squared` [B, g], `area` [B, g] and `coverage` [B, 2, g]."""
-        record = examiner.record
+        """`rows` are the indices of the batches' targets."""
+        record, parts, counts = examiner.record, [], []
         how = (_DEPTH_SIZE, examiner.settings, examiner.max_memory)
         others = DepthViews.of(picks, render_depth(examiner.model, picks, *how), record.origin)
-        parts, views = [], torch.tensor(rows, device="cpu").split([len(b[1]) for b in batches])
-        for cells, squared, area, coverage in batches:
+        for cells, squared, area, floors, coverage in batches:
             framed, visible, nearness = Pairs.of(cells, others).overlap(local_points(cells))
             # Where the model is bad, so is its idea of what hides what.
             visible = torch.lerp(visible, framed.float(), 0.3)
             added = torch.stack([visible * nearness, visible], 2).flatten(1, 2)
             offsets = (cells.rays() * cells.depth.flatten(1)[..., None]).mT
-            columns = [offsets.norm(dim=1), squared, area]
-            planes = [offsets + cells.centers[..., None], torch.stack(columns, 1), coverage, added]
+            own = torch.stack([offsets.norm(dim=1), squared, area], 1)
+            planes = [offsets + cells.centers[..., None], own, floors, coverage, added]
             parts.append(torch.cat(planes, 1).transpose(0, 1).flatten(1))
+            counts += [area.shape[1]] * len(area)
         table = torch.cat(parts, 1).cpu()
-        owners = [
-            own.repeat_interleave(b[1].shape[1]) for own, b in zip(views, batches, strict=True)
-        ]
-        points, (distances, squared, area) = table[:3].T + record.origin, table[3:6]
-        added = table[8:].view(len(picks), 2, table.shape[1])
-        floor = area * record.residual**2
-        return cls(points, distances, torch.cat(owners), squared, area, floor, table[6:8], added)
+        points, own, floors, coverage, added = table.split([3, 3, 3, 2, 2 * len(picks)])
+        views = torch.from_numpy(np.repeat(rows, counts))
+        added = added.view(len(picks), 2, len(views))
+        return cls(points.T + record.origin, own[0], views, own[1], own[2], floors, coverage, added)
 
     def mended(self, added: Tensor, constants: list[float] | Tensor) -> Tensor:
         """[..., n]: the squared errors once coverage has grown by `added` [..., 2, n].
 
-        What lies above a floor falls as a power of what a cell has been told, and of its views.
+        An error far above a floor can all be mended, and one far below it hardly at all. What can
+        be falls as a power of what a cell has been told, and of the number of its views.
         """
-        floor_factor, told_prior, views_prior, told_power, views_power = constants
-        floor = torch.minimum(self.squared, floor_factor * self.floor)
+        *factors, told_prior, views_prior, told_power, views_power = constants
+        floor = sum(factor * own for factor, own in zip(factors, self.floors, strict=True))
+        excess = self.squared.square() / (self.squared + floor)
         told = 1 + added[..., 0, :] / (self.coverage[0] + told_prior)
         views = 1 + added[..., 1, :] / (self.coverage[1] + views_prior)
-        return floor + (self.squared - floor) / (told**told_power * views**views_power)
+        return self.squared - excess + excess / (told**told_power * views**views_power)
 
     def psnr(self, squared: Tensor) -> Tensor:
         """[..., targets], from squared errors [..., n]."""
         counts = self.views.unique_consecutive(return_counts=True)[1].tolist()
-        return _decibels(torch.stack([run.mean(-1) for run in squared.split(counts, -1)], -1))
+        return decibels(torch.stack([run.mean(-1) for run in squared.split(counts, -1)], -1))
 
 
 def advise(prospect: Prospect, calibration: Calibration, suspects: list[Suspect]) -> Advice:
@@ -144,7 +150,7 @@ def _both(first: float, second: float) -> float:
     return float((first**2 + second**2) ** 0.5)
 
 
-def _decibels(squared: Tensor) -> Tensor:
+def decibels(squared: Tensor) -> Tensor:
     return -10 * squared.clamp(1e-10, 1).log10()
 
 
@@ -182,7 +188,7 @@ def _regions(prospect: Prospect, calibration: Calibration) -> list[Region]:
                 center=(x, y, z),
                 radius=float(radii[best]),
                 share=share,
-                psnr=float(_decibels(total / size)),
+                psnr=float(decibels(total / size)),
                 view=int(prospect.views.bincount(inside * squared).argmax()),
                 pick=int(rises.argmax()) if rise >= _LEAST_RISE else None,
                 rise=rise if rise >= _LEAST_RISE else 0.0,

@@ -15,8 +15,8 @@ class Calibration(NamedTuple):
     """There is one for use with photographs, and one for use without."""
 
     weights: dict[str, list[float]]  # for each term, a coefficient for each condition
-    squared: list[float]  # see `log_squared_error`
-    mending: list[float]  # see `mended`
+    squared: float  # the mean squared error, over the square of the expected absolute error
+    mending: list[float]  # see `Prospect.mended`
     level_range: float  # dB on either side of a scene's PSNR
     rise_range: float  # a factor on either side of a rise
 
@@ -24,11 +24,6 @@ class Calibration(NamedTuple):
         """[B, terms, g], from 0 to 2, for conditions [B, k, g]."""
         table = torch.tensor(list(self.weights.values())).to(conditions)
         return (table @ conditions).sigmoid_().mul_(2)
-
-    def log_squared_error(self, mean: Tensor, mean_square: Tensor) -> Tensor:
-        """Of a view, from the mean and the mean square of its map of absolute errors."""
-        constant, share = self.squared
-        return constant + share * mean_square.log() + (2 - 2 * share) * mean.log()
 
 
 @cache

@@ -18,17 +18,22 @@ from ..scene.cameras import Cameras
 from ..scene.gaussians import SH_DC, Gaussians
 from ..space.depth import DepthViews
 from .overlap import Pairs, local_points
-from .planes import edges_of, mean_depth, pooled, resized, shrunk_size
-from .record import LONGEST, NOISE, Record
+from .planes import edges_of, grid_for, mean_depth, pooled, resized
+from .record import NOISE, Record
 
-PIXEL_TERMS = (
+# At the view's own size.
+FINE_TERMS = (
     "edges",  # of the render
-    "hole",  # in a place, where the background shows: the error of a guess
     "thin",  # on an object, where the background shows through: the contrast with it
-    "residual",  # that the nearest photographs have at the same point of the surface
-    "mismatch",  # between those photographs and the render
 )
-CELL_TERMS = ("cell residual", "cell mismatch", "guess", "usual residual")
+# At the working size, and then for each cell. None of these counts on a plain background.
+WORKING_TERMS = (
+    "hole",  # in a place, where the background shows: the error of a guess
+    "residual",  # that the nearest photographs have at the same point of the surface
+    "mismatch",  # between those photographs and the render, or with none the error of a guess
+)
+CELL_TERMS = ("cell residual", "cell mismatch", "usual residual")
+TERMS = FINE_TERMS + WORKING_TERMS + CELL_TERMS
 CONDITIONS = (
     "constant",
     "told",  # the logarithm of the sum of `Overlap.told`
@@ -40,24 +45,24 @@ CONDITIONS = (
     "view's mismatch / residual",
 )
 
-_CELLS = 25  # along the longer side
-_NEIGHBORS = 24  # seen views that a view is compared with
+_NEIGHBORS = 16  # seen views that a view is compared with
 _WARPED = 2  # of those, for each cell
 _COLOR_PRIOR = 0.7  # the standard deviation of sh_dc; that of a mean is the Gaussian's own size
 _SMALL = 0.003  # of a color: under a byte's step
 
 
 class Evidence(NamedTuple):
-    """Of B views at a working size, which is padded to h x w so that it holds g whole cells."""
+    """Of B views of H x W pixels, with a working size of h x w and g cells."""
 
-    pixel_terms: list[Tensor]  # [B, h, w] each
-    surface: Tensor  # [B, h, w]: 0 on an object's plain background, where no cell term counts
+    edges: Tensor  # [B, H, W]
+    thin: Tensor | None  # [B, H, W]; None in a place, which has no plain background
+    surface: Tensor | None  # [B, H, W]: 0 on that background
+    working_terms: Tensor  # [B, WORKING_TERMS, h, w]
     cell_terms: Tensor  # [B, CELL_TERMS, g]
     conditions: Tensor  # [B, CONDITIONS, g]
     cells: DepthViews  # with a pixel for each cell
+    area: Tensor  # [B, g]: the share of each cell that is not plain background
     coverage: Tensor  # [B, 2, g]: what the seen views told each cell, and how many see it
-    size: tuple[int, int]  # the working height and width
-    edges: Tensor  # [B, H, W], at the cameras' own size
 
 
 class Examiner:
@@ -82,57 +87,47 @@ class Examiner:
         color, depth, alpha = render(
             self.model, cameras, settings=self.settings, max_memory=self.max_memory
         )
-        brightness = color[..., 0].clamp(0, 1)
-        own_edges, size = edges_of(brightness), shrunk_size(*alpha.shape[1:], LONGEST)
-        side = -(-max(size) // _CELLS)
-        planes = resized(torch.stack([own_edges, depth, brightness, alpha], 1), size)
-        if any(padding := (0, -size[1] % side, 0, -size[0] % side)):
-            planes = functional.pad(planes, padding, mode="replicate")
-        edges, depth, brightness, alpha = planes.unbind(1)
-        depth = mean_depth(depth, alpha, record.depth)
+        brightness, thin, surface = color[..., 0].clamp(0, 1), None, None
+        if record.enclosure < 1:
+            clear = (1 - alpha).mul_(1 - record.enclosure)
+            thin = (brightness - self.settings.background[0]).abs_().mul_(clear).mul_(4)
+            surface = clear.neg_().add_(1)
+        edges, ((rows, columns), side) = edges_of(brightness), grid_for(*alpha.shape[1:])
+        brightness, depth, alpha = (
+            resized(plane[:, None], (rows * side, columns * side))[:, 0]
+            for plane in (brightness, depth, alpha)
+        )
+        views = DepthViews.of(cameras, mean_depth(depth, alpha, record.depth), record.origin)
+        middles = views.depth[:, side // 2 :: side, side // 2 :: side]
+        cells = views._replace(depth=middles.contiguous())
+        coverage, terms = self._compare(views, cells, brightness, side)
 
-        views = DepthViews.of(cameras, depth, record.origin)
-        shares = [size[1] / depth.shape[2], size[0] / depth.shape[1]] * 2
-        views = views._replace(lenses=views.lenses * torch.tensor(shares).to(views.lenses))
-        cells = views._replace(depth=depth[:, side // 2 :: side, side // 2 :: side].contiguous())
-        coverage, warped = self._compare(views, cells, brightness, side)
-
-        clear = 1 - alpha
-        surface = torch.add(alpha, clear, alpha=record.enclosure)
-        hole = self._guess(brightness).mul_(clear).mul_(record.enclosure)
-        thin = (brightness - self.settings.background[0]).abs_().mul_(clear)
-        residual, mismatch, unframed = warped.unbind(1)
+        # The error of a guess, if the true brightness were drawn from those that have been seen.
+        guess = brightness.sub_(record.brightness).square_().add_(record.spread**2).sqrt_()
+        unframed, residual, mismatch = terms.unbind(1)
         residual.add_(unframed, alpha=record.residual)
+        mismatch.addcmul_(unframed, guess)
         # On a plain background an empty pixel's depth is made up, and what it warps means nothing.
-        warped[:, :2] *= surface[:, None]
-        pixel_terms = [edges, hole, thin.mul_(4 * (1 - record.enclosure)), residual, mismatch]
+        area = alpha.mul(1 - record.enclosure).add_(record.enclosure)
+        sums = pooled(terms * area[:, None], side)
+        torch.mul(guess, area.sub_(alpha), out=terms[:, 0])  # the hole
 
-        brightness, alpha = pooled(planes[:, 2:], side).unbind(1)
-        residual, mismatch, unframed = pooled(warped, side).unbind(1)
-        area = alpha + record.enclosure * (1 - alpha)
-        overall = mismatch.sum(1, keepdim=True) / ((area * (1 - unframed)).sum(1, keepdim=True) + 1)
-        conditions = torch.ones_like(area)[:, None].repeat(1, len(CONDITIONS), 1)
+        alpha = pooled(alpha[:, None], side)
+        area = alpha[:, 0] * (1 - record.enclosure) + record.enclosure
+        unframed, residual, mismatch = (sums / (area[:, None] + 0.02)).unbind(1)
+        overall = sums[:, 2].sum(1, keepdim=True) / (area.sum(1, keepdim=True) + 1)
+        # The shares of the priors vary slowly, so four pixels of each cell will do.
+        few = functional.interpolate(
+            color.permute(0, 3, 1, 2), (2 * rows, 2 * columns), mode="nearest-exact"
+        )
+        conditions = area.new_ones(len(area), len(CONDITIONS), rows * columns)
         conditions[:, 1:3] = (coverage + 0.05).log_()
         conditions[:, 3] = 3 * unframed
-        # They vary slowly, so a few pixels of each cell will do.
-        few = functional.interpolate(
-            color.permute(0, 3, 1, 2), [2 * n for n in cells.depth.shape[1:]], mode="nearest-exact"
-        )
-        conditions[:, 4:6] = 3 * (pooled(few[:, 1:], 2) / (alpha[:, None] + 0.02)).clamp_(max=1)
+        conditions[:, 4:6] = 3 * (pooled(few[:, 1:], 2) / (alpha + 0.02)).clamp_(max=1)
         conditions[:, 6] = ((mismatch + _SMALL) / (residual + _SMALL)).log_()
         conditions[:, 7] = ((overall + _SMALL) / (record.residual + _SMALL)).log_()
-        area += 0.02
-        usual = torch.full_like(area, record.residual)
-        cell_terms = torch.stack(
-            [residual / area, mismatch / area, self._guess(brightness), usual], 1
-        )
-        return Evidence(
-            pixel_terms, surface, cell_terms, conditions, cells, coverage, size, own_edges
-        )
-
-    def _guess(self, brightness: Tensor) -> Tensor:
-        """The error if the true brightness were drawn from those that have been seen."""
-        return (brightness - self.record.brightness).square_().add_(self.record.spread**2).sqrt_()
+        cell_terms = torch.stack([residual, mismatch, torch.full_like(area, record.residual)], 1)
+        return Evidence(edges, thin, surface, terms, cell_terms, conditions, cells, area, coverage)
 
     def _compare(
         self, views: DepthViews, cells: DepthViews, brightness: Tensor, side: int
@@ -140,7 +135,7 @@ class Examiner:
         """`Evidence.coverage`, and what `_warp` gives."""
         if not len(self.record):
             warped = brightness.new_zeros(len(brightness), 3, *brightness.shape[1:])
-            warped[:, 2] = 1
+            warped[:, 0] = 1
             return brightness.new_zeros(len(warped), 2, cells.depth[0].numel()), warped
         pairs, points = Pairs.of(cells, self.record.views), local_points(cells)
         if len(self.record) > _NEIGHBORS:
@@ -158,7 +153,7 @@ class Examiner:
     def _warp(
         self, views: DepthViews, brightness: Tensor, chosen: Pairs, worth: Tensor, side: int
     ) -> Tensor:
-        """[B, 3, h, w]: the residual, the mismatch, and 1 where no photograph reaches.
+        """[B, 3, h, w]: 1 where no photograph reaches, and elsewhere the residual and the mismatch.
 
         Each cell takes them from its own k photographs, which `worth` [B, g, k] weighs.
         """
@@ -169,19 +164,20 @@ class Examiner:
         projected = (projections @ points).unflatten(2, (3, -1))  # [B, g, 3, k, side^2]
         places = projected[:, :, :2] / projected[:, :, 2:].clamp(min=1e-30)
         across, down = places.sub_(0.5).unbind(2)
-        is_framed = torch.maximum(across.abs(), down.abs()) < 0.5
-        weights = is_framed * worth[..., None].add(1e-4)
+        is_framed = torch.maximum(*places.abs().unbind(2)) < 0.5
+        weights = is_framed * (worth[..., None] + 1e-4)
         weights /= weights.sum(2, keepdim=True).add_(1e-9)
         # The photographs lie one under another, and a sample must not reach into the next.
         edge = 0.5 - 0.5 / own_height
         middles = (chosen.rows.view(*worth.shape, 1) + 0.5) * (2 / total) - 1
         down = down.clamp_(-edge, edge).mul_(2 / total).add_(middles)
-        grid = torch.stack([across.clamp_(-0.5, 0.5).mul_(2), down], -1).view(1, -1, side**2, 2)
+        grid = torch.view_as_real(torch.complex(across.clamp_(-0.5, 0.5).mul_(2), down))
+        grid = grid.view(1, -1, side**2, 2)
         atlas = self.record.planes[None, :2].view(1, 2, total * own_height, own_width)
         samples = functional.grid_sample(atlas, grid, padding_mode="border", align_corners=False)
         photo, residual = samples.view(2, *weights.shape)
         mismatch = photo.sub_(_tiled(brightness[:, None], side)).abs_()
-        sums = [residual.mul_(weights).sum(2), mismatch.mul_(weights).sum(2), 1 - weights.sum(2)]
+        sums = [1 - weights.sum(2), residual.mul_(weights).sum(2), mismatch.mul_(weights).sum(2)]
         tiles = torch.stack(sums, 1).view(count, 3, height // side, width // side, side, side)
         return tiles.transpose(3, 4).reshape(count, 3, height, width)
 

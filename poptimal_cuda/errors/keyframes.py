@@ -1,8 +1,8 @@
 """Which frames of a capture to train on, chosen before there is any model.
 
 Every frame stands for a view that should render well. Points of its rough depth image are told
-something by each keyframe that sees them, and more from nearby, as in `Overlap.told`. A point's
-error falls with all that it is told, and the keyframes are those that leave the least in all.
+something by each keyframe that sees them, and more from nearby, and a point's error falls with
+all that it is told. The keyframes are those that leave the least error in all.
 """
 
 import math
@@ -20,9 +20,11 @@ from .overlap import Pairs, local_points
 from .point_depth import depth_from_points
 from .sharpness import softness
 
-_PRIOR = 0.3  # what a point has been told before any keyframe
+# What a point has been told before any keyframe. It is so small that the worst served views decide:
+# a larger one leaves out the extremes of a capture, and models then train worse.
+_PRIOR = 2e-4
 _SOFT = 0.25  # a frame this much softer than its neighbors, in logarithms, tells 1 / e as much
-_BARE = 0.3  # the weight of a pixel that has no point
+_BARE = 0.5  # the weight of a pixel that has no point
 _NEAR_COPY = 0.03  # scene depths: frames this close are one view, so lingering wins no keyframes
 _FEWEST_VIEWS, _FEWEST_SAMPLES = 256, 6144
 _SAMPLES_PER_PICK = 12
@@ -79,13 +81,8 @@ def choose_frames(
     if sharpness is not None:
         # Images of another size are of another sharpness, so they are nobody's neighbors.
         features = torch.cat([poses, torch.from_numpy(cameras.sizes)], dim=1)
-        told *= (
-            (softness(sharpness, features) / _SOFT)
-            .square_()
-            .neg_()
-            .exp_()
-            .clamp_(min=1e-4)[:, None]
-        )
+        worth = (-((softness(sharpness, features) / _SOFT) ** 2)).exp().clamp(min=1e-7)
+        told *= worth[:, None]
     chosen = _exchanged(told, _greedy(told, count)[0], poses)
     order, gains = _greedy(told[chosen], count)
     return Selection(torch.tensor(chosen, device="cpu")[order], points.new_tensor(gains))
@@ -121,18 +118,16 @@ def _table(views: DepthViews, targets: list[int], weights: Tensor, samples: int)
     step = max(1, _AT_ONCE // (len(table) * each))
     for run in (slice(first, first + step) for first in range(0, len(targets), step)):
         framed, visible, nearness = Pairs.of(wanted.take(run), views).overlap(points[run])
+        kernel = nearness.div_(4 - 3 * nearness).square_()  # a quarter at a tenth of the depth
         # Depth from sparse points is rough, so a point that seems hidden may well be seen.
-        table[:, run] = visible.lerp_(framed.float(), 0.3).mul_(nearness).transpose(0, 1)
+        table[:, run] = visible.lerp_(framed.float(), 0.3).mul_(kernel).transpose(0, 1)
     return table.flatten(1)
 
 
 def _gains(told: Tensor, so_far: Tensor) -> Tensor:
-    """[n]: how much each row of `told` would lower the mean of _PRIOR / `so_far`."""
-    errors = _PRIOR / so_far
-    rows = told.split(max(1, _AT_ONCE // len(so_far)))
-    return torch.cat(
-        [torch.div(some, total := some + so_far, out=total).mul_(errors).mean(1) for some in rows]
-    )
+    """[n]: how much each row of `told` would lower the mean error, which is _PRIOR / `so_far`."""
+    errors, runs = _PRIOR / len(so_far) / so_far, told.split(max(1, _AT_ONCE // len(so_far)))
+    return torch.cat([(run / (run + so_far)).mul_(errors).sum(1) for run in runs])
 
 
 def _greedy(told: Tensor, count: int) -> tuple[list[int], list[float]]:
@@ -159,14 +154,14 @@ def _exchanged(told: Tensor, chosen: list[int], poses: Tensor) -> list[int]:
     width = min(_RIVALS, len(told) - len(chosen))
     for _ in range(_SWEEPS if width else 0):
         so_far, before = told[chosen].sum(0).add_(_PRIOR), list(chosen)
-        missed = _gains(told, so_far).where(is_free, -1).topk(-(-width // 3)).indices
+        missed = _gains(told, so_far).where(is_free, -math.inf).topk(-(-width // 3)).indices
         for place, frame in enumerate(before):
             distances = (poses - poses[frame]).norm(dim=1).where(is_free, math.inf)
             # They reach half way to the next keyframe, however dense the frames are.
             reach = min(max(width, len(told) // len(chosen)), len(told) - len(chosen))
             near = distances.topk(reach, largest=False).indices[:: reach // width]
             rivals = torch.cat([near.new_tensor([frame]), near, missed[is_free[missed]]])
-            so_far -= told[frame]
+            so_far.sub_(told[frame]).clamp_(min=_PRIOR)
             chosen[place] = best = int(rivals[_gains(told[rivals], so_far).argmax()])
             is_free[frame], is_free[best] = True, False
             so_far += told[best]

@@ -1,6 +1,5 @@
 """The expected error of any view of a trained model."""
 
-import math
 from collections.abc import Iterator
 
 import torch
@@ -14,10 +13,10 @@ from ..scene.cameras import Cameras
 from ..scene.gaussians import SH_DC, Gaussians
 from ..scene.spacing import pose_features, representatives
 from ..util.checks import check_type
-from .advice import Advice, Prospect, advise
+from .advice import Advice, Cells, Prospect, advise, decibels
 from .calibration import calibration_for
-from .evidence import PIXEL_TERMS, Evidence, Examiner
-from .planes import batches, pooled, resized
+from .evidence import FINE_TERMS, Evidence, Examiner
+from .planes import batches, resized
 from .record import Photographs, Record
 from .suspects import Suspect, find_suspects
 
@@ -70,26 +69,18 @@ class ErrorModel:
         """[C, H, W]: each pixel's expected absolute error, as a mean over its channels."""
         check_type("cameras", cameras, Cameras)
         images = new_images(cameras, self.device)
-        for run, evidence, errors, of_edges in self._maps(cameras):
-            height, width = evidence.size
-            if images.shape[1:] == evidence.size:
-                images[run] = errors[:, :height, :width]
-                continue
-            # Only the edges are known at the cameras' own size.
-            smooth = errors.addcmul_(of_edges, evidence.pixel_terms[0], value=-1)
-            planes = torch.stack([smooth, of_edges], 1)[..., :height, :width]
-            smooth, of_edges = resized(planes, (images.shape[1], images.shape[2])).unbind(1)
-            images[run] = smooth.addcmul_(of_edges, evidence.edges).clamp_(_LEAST, 1)
+        for run, _, errors in self._maps(cameras):
+            images[run] = errors
         return images
 
     @torch.no_grad()
     def psnr(self, cameras: Cameras) -> Tensor:
         """[C]: each view's expected PSNR, in decibels. The cameras may differ in size."""
         check_type("cameras", cameras, Cameras)
-        logs = torch.empty(len(cameras), dtype=torch.float32, device=self.device)
-        for run, evidence, errors, _ in self._maps(cameras):
-            logs[run] = self._log_squared_error(evidence, errors)
-        return logs * (-10 / math.log(10))
+        squares = torch.empty(len(cameras), dtype=torch.float32, device=self.device)
+        for run, _, errors in self._maps(cameras):
+            squares[run] = errors.square_().mean((1, 2))
+        return decibels(self.calibration.squared * squares)
 
     @torch.no_grad()
     def per_gaussian(self, cameras: Cameras | None = None) -> Tensor:
@@ -142,38 +133,41 @@ class ErrorModel:
     def prospect(self, picks: Cameras, targets: Cameras) -> Prospect:
         """What `advise` works from."""
         rows = self._sample(targets)
-        parts = []
-        for _, evidence, errors, _ in self._maps(targets[rows]):
-            side = errors.shape[1] // evidence.cells.depth.shape[1]
-            squared, area = pooled(
-                torch.stack([errors.square(), evidence.surface], 1), side
-            ).unbind(1)
-            scale = self._log_squared_error(evidence, errors).exp() / squared.mean(1)
-            parts.append((evidence.cells, squared * scale[:, None], area, evidence.coverage))
-        return Prospect.of(parts, rows, picks, self.examiner)
+        views = []
+        for _, evidence, errors in self._maps(targets[rows]):
+            planes = torch.stack([errors, evidence.edges], 1).square_()
+            squares = functional.adaptive_avg_pool2d(planes, evidence.cells.depth.shape[1:])
+            squared, edges = squares.flatten(2).unbind(1)
+            floors = evidence.cell_terms[:, ::2].square() * evidence.area[:, None]
+            floors = torch.cat([floors, edges[:, None]], 1)
+            squared = self.calibration.squared * squared
+            views.append(Cells(evidence.cells, squared, evidence.area, floors, evidence.coverage))
+        return Prospect.of(views, rows, picks, self.examiner)
 
     def _sample(self, cameras: Cameras) -> list[int]:
         if len(cameras) <= _MOST_VIEWS:
             return list(range(len(cameras)))
         return sorted(representatives(pose_features(cameras, self.record.depth), _MOST_VIEWS))
 
-    def _maps(self, cameras: Cameras) -> Iterator[tuple[slice, Evidence, Tensor, Tensor]]:
-        """For each batch: its evidence, and at that size its errors and the weight of its edges."""
+    def _maps(self, cameras: Cameras) -> Iterator[tuple[slice, Evidence, Tensor]]:
+        """For each batch, its evidence and its errors [B, H, W]."""
         for run in batches(cameras, self.device, self.max_memory):
             evidence = self.examiner.examine(cameras[run])
-            weights, count = self.calibration.weigh(evidence.conditions), len(PIXEL_TERMS)
-            weights[:, count] = (weights[:, count:] * evidence.cell_terms).sum(1)
-            grid = weights[:, : count + 1].unflatten(2, evidence.cells.depth.shape[1:])
-            fine = functional.interpolate(grid, evidence.surface.shape[1:], mode="bilinear")
-            errors = fine[:, count].mul_(evidence.surface)
-            for place, term in enumerate(evidence.pixel_terms):
-                errors.addcmul_(fine[:, place], term)
-            yield run, evidence, errors.clamp_(_LEAST, 1), fine[:, 0]
-
-    def _log_squared_error(self, evidence: Evidence, errors: Tensor) -> Tensor:
-        errors = errors[:, : evidence.size[0], : evidence.size[1]]
-        logs = self.calibration.log_squared_error(errors.mean((1, 2)), errors.square().mean((1, 2)))
-        return logs.clamp_(max=0)
+            _, height, width = evidence.edges.shape
+            _, count, *working_size = evidence.working_terms.shape
+            weights = self.calibration.weigh(evidence.conditions)
+            first, end = len(FINE_TERMS), len(FINE_TERMS) + count
+            weights[:, end] = (weights[:, end:] * evidence.cell_terms).sum(1)
+            weights = weights.unflatten(2, evidence.cells.depth.shape[1:])
+            working = functional.interpolate(
+                weights[:, first : end + 1], working_size, mode="bilinear"
+            )
+            working[:, :count] *= evidence.working_terms
+            errors = resized(working.sum(1, keepdim=True), (height, width))[:, 0]
+            fine = resized(weights[:, : 1 + (evidence.thin is not None)], (height, width))
+            if evidence.thin is not None and evidence.surface is not None:
+                errors.mul_(evidence.surface).addcmul_(fine[:, 1], evidence.thin)
+            yield run, evidence, errors.addcmul_(fine[:, 0], evidence.edges).clamp_(_LEAST, 1)
 
 
 def predict_error(

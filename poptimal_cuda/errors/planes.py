@@ -10,7 +10,9 @@ from torch.nn import functional
 from ..engine.memory import budget_for, step_bytes
 from ..scene.cameras import Cameras
 
-_PIXEL_BYTES = 100  # of all the temporaries of a pixel
+_PIXEL_BYTES = 60  # of all the temporaries of a pixel
+_CELLS = 25  # along the longer side
+_WIDEST_CELL = 16  # working pixels
 
 
 def batch_size(pixels: int, device: torch.device, max_memory: int | None) -> int:
@@ -33,12 +35,23 @@ def shrunk_size(height: int, width: int, longest: float) -> tuple[int, int]:
     return max(1, round(height * factor)), max(1, round(width * factor))
 
 
+def grid_for(height: int, width: int) -> tuple[tuple[int, int], int]:
+    """The rows and columns of cells on an image, and the side of a cell in working pixels.
+
+    Views are compared at half their size, and at 400 pixels at most.
+    """
+    longest = max(height, width)
+    cells = shrunk_size(height, width, min(_CELLS, longest / 4))
+    return cells, min(_WIDEST_CELL, max(2, round(longest / 2 / max(cells))))
+
+
 def resized(planes: Tensor, size: tuple[int, int]) -> Tensor:
     """[B, k, H, W] at another height and width: averaged if that is smaller."""
     if planes.shape[2:] == size:
         return planes
-    is_smaller = size[0] < planes.shape[2] or size[1] < planes.shape[3]
-    return functional.interpolate(planes, size, mode="bilinear", antialias=is_smaller)
+    # Down to about half the size, plain interpolation is an average too, and much faster.
+    skips = planes.shape[2] > 2.2 * size[0] or planes.shape[3] > 2.2 * size[1]
+    return functional.interpolate(planes, size, mode="bilinear", antialias=skips)
 
 
 def pooled(planes: Tensor, side: int) -> Tensor:

@@ -16,13 +16,12 @@ from ..scene.settings import RenderSettings
 from ..space.depth import DepthViews
 from ..util.checks import as_tensor
 from ..util.units import as_images
-from .planes import batch_size, mean_depth, resized, shrunk_size
+from .planes import batch_size, grid_for, mean_depth, resized, shrunk_size
 
 Photographs = Tensor | Sequence[Tensor | None]
 
-LONGEST = 400  # pixels: the most that views are compared at
 _MOST_PIXELS = 16_000_000  # of all seen views together
-_DEPTH_LONGEST = 100
+_DEPTH_LONGEST = 64
 NOISE = 0.03  # the residual that stands in where there is no photograph
 
 
@@ -47,7 +46,8 @@ class Record:
         count, device = len(cameras), gaussians.device
         width, height = map(int, np.median(cameras.sizes, axis=0)) if count else (1, 1)
         most = max(width, height) * math.sqrt(_MOST_PIXELS / (max(count, 1) * width * height))
-        size = shrunk_size(height, width, min(LONGEST, most))
+        cells, side = grid_for(height, width)
+        size = shrunk_size(height, width, min(max(cells) * side, most))
         small = shrunk_size(*size, _DEPTH_LONGEST)
         shape = (3, count, *size)
         self.planes = allocate("the photographs", shape, torch.float32, device, "free some")
