@@ -84,10 +84,13 @@ def render_depth(
     size: tuple[int, int],
     settings: RenderSettings,
     max_memory: int | None = None,
+    *,
+    least_alpha: float = 0.5,
 ) -> Tensor:
     """[C, height, width]: the camera z at which half of the light is stopped, or else infinity.
 
     Unlike a mean depth, it never falls in the air between an edge and what lies behind it.
+    A pixel that stops less, but more than `least_alpha`, does get its mean depth.
     """
     width, height = size
     small = cameras.resized(np.tile(size, (len(cameras), 1)))
@@ -95,8 +98,13 @@ def render_depth(
     settings = replace(settings, antialiased=True, inria_rules=False)
     pipeline = pipeline_for(gaussians, small, settings, max_memory)
     median = torch.empty(len(cameras), height, width, dtype=torch.float32, device=gaussians.device)
-    pipeline.render(Images(median.new_empty(*median.shape, 3), median=median))
-    return median.masked_fill_(median < 0, math.inf)
+    color = median.new_empty(*median.shape, 3)
+    if least_alpha >= 0.5:
+        pipeline.render(Images(color, median=median))
+        return median.masked_fill_(median < 0, math.inf)
+    mean, alpha = median.new_empty(2, *median.shape)
+    pipeline.render(Images(color, mean, alpha, median))
+    return median.where(median >= 0, mean.div_(alpha).masked_fill_(alpha <= least_alpha, math.inf))
 
 
 def typical_depth(depth: Tensor) -> float | None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from .depth import DepthViews
 from .kernels import PackedViews, engine_for
 
-SAMPLES = 2048
+SAMPLES = 4096
 HIDDEN = 0.15  # a point this share behind a small depth image's pixel is hidden
 _PRIOR = 0.1  # of one ideal view
 _GOLDEN = 0.6180339887498949  # its multiples are spread evenly, and need no seed

@@ -19,16 +19,17 @@ from .depth import DepthViews, enclosure_of, render_depth, typical_depth
 from .framing import SAMPLES, Framing
 from .kernels import Finds, PackedViews
 from .new_surface import NewSurface
-from .space_map import CARVING_SIZE, SpaceMap
+from .space_map import CARVING_SIZE, FAINT, SpaceMap
 
 _SIZE = (32, 24)  # of a candidate's depth image
 _MANY, _SIZE_OF_MANY = 4096, (16, 12)  # candidates, for which each byte counts
 _MOST_TARGETS, _MOST_SEEN = 256, 1024  # distinct poses
-_TURNING = 0.25  # in a gap, a radian counts as this many scene depths
+_TURNING = 0.125  # in a gap, a radian counts as this many scene depths
 _LEAST_GAP = 0.02  # even a repeat tells something
 # Surface carries on into the unknown only if it ran off the edges of the frames. Between these two
 # shares of their edges, a scene turns from a lone object into a place.
 _OBJECT, _PLACE = 0.3, 0.6
+_CLOSED, _OPEN = 0.15, 0.3  # shares of the best new area that lie where the model shows nothing
 
 
 class _Pick(NamedTuple):
@@ -65,7 +66,8 @@ class Outlook:
         scouts = _spread(seen), _spread(wanted)
         eyes = (both := scouts[0] + scouts[1]).centers
         self._model = coarse_model(gaussians, eyes, count_for(gaussians, both))
-        depths = self._depth(both, _SIZE).cpu().tensor_split([len(scouts[0])])
+        depth = render_depth(self._model, both, _SIZE, settings, max_memory)
+        depths = depth.cpu().tensor_split([len(scouts[0])])
         self._scene_depth = next(filter(None, map(typical_depth, depths)), 1.0)
 
         seen = seen[distinct_poses(seen, self._scene_depth, _MOST_SEEN)]
@@ -92,14 +94,31 @@ class Outlook:
         self._places = seen + wanted
         self._is_own_map = space is None
         self._new = self._new_surface()
+        if self._new is not None and self._is_own_map:
+            self._place *= self._openness(self._new)
+            if not self._place:
+                self._new = None
 
     def _new_surface(self, interest: Tensor | None = None) -> NewSurface | None:
-        if self.space is None:
+        if self.space is None or not self._place:
             return None
         return NewSurface(self.space, self._places, interest, is_from_model=self._is_own_map)
 
+    def _openness(self, new: NewSurface) -> float:
+        """From 0 to 1: whether the model is open to the unknown, or shows something everywhere.
+
+        One that was trained from the sparse points of all the photographs does. It then stands for
+        the unseen surface itself, which `Framing` credits, and what the map adds is its noise.
+        """
+        areas = new.prospect(targets := self._target_views.packed()).areas
+        both = torch.stack([areas * targets.depth.flatten(1).isinf(), areas])
+        in_the_open, best = both.sum(2).amax(1).tolist()
+        return _ramp(in_the_open / (best or 1), _CLOSED, _OPEN)
+
     def _depth(self, cameras: Cameras, size: tuple[int, int]) -> Tensor:
-        return render_depth(self._model, cameras, size, self._settings, self._max_memory)
+        return render_depth(
+            self._model, cameras, size, self._settings, self._max_memory, least_alpha=FAINT
+        )
 
     def _views_of(self, cameras: Cameras, depth: Tensor) -> DepthViews:
         return DepthViews.of(cameras, depth, self._origin)
@@ -122,8 +141,7 @@ class Outlook:
                 f"{self._scene_depth:.3g} from the cameras. Its depth must be in the units of the "
                 f"poses: {MILLIMETRES}"
             )
-        rise = (space.enclosure - _OBJECT) / (_PLACE - _OBJECT)
-        self._place = min(1.0, rise) if space.box is None else 1.0
+        self._place = _ramp(space.enclosure, _OBJECT, _PLACE) if space.box is None else 1.0
         if self._place > 0:
             self.space = space.to(self._model.device)
 
@@ -215,6 +233,10 @@ class Outlook:
         self._close_gaps(self._poses[own])
         self._picks, self._taken = (*self._picks, pick), torch.cat([self._taken, self._poses[own]])
         self._terms = np.full_like(self._terms, math.nan)
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0.0), 1.0)
 
 
 def _pooled(weights: Tensor | None, size: tuple[int, int]) -> Tensor | None:

@@ -26,6 +26,7 @@ from .raymap import RayMap
 
 _KIND = storage.Kind("poptimal-space", 1, "SpaceMap")
 CARVING_SIZE = (48, 36)  # rays for each frame: about one for each voxel at the end of their range
+FAINT = 0.05  # a pixel with more alpha shows surface: a young model is half transparent
 _VOXELS_IN_REACH = 28
 _MOST_FINER = 4  # times that size, for smaller voxels
 _RAYS = 1 << 18  # that are carved at a time
@@ -262,7 +263,7 @@ def _depth_of(
         if model is None:
             return measured
     assert model is not None
-    own = render_depth(model, cameras, size, settings or RenderSettings())
+    own = render_depth(model, cameras, size, settings or RenderSettings(), least_alpha=FAINT)
     if measured is None:
         return own
     check_depth_scale("depth", measured := measured.to(own.device), own, "the model's depth")
