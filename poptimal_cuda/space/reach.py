@@ -207,6 +207,7 @@ class FreeSpace:
             # The floor at a photographer's feet is out of frame.
             is_underfoot = ndimage.binary_fill_holes(plan) & ~plan | is_beside.any(2)
             is_reached &= has_ground | is_underfoot[..., None]
+        self._is_known = torch.from_numpy(is_open | is_hit).flatten()
         self._is_reached = torch.from_numpy(is_reached).flatten()
         self._distances = torch.from_numpy((gaps - 0.5).clip(min=0) * self.cell).float().flatten()
 
@@ -224,6 +225,11 @@ class FreeSpace:
         is_free = self._is_reached[indices] & (self._distances[indices] >= self.clearance)
         return is_free | ~is_inside if self.is_lone else is_free & is_inside
 
+    def is_known(self, points: Tensor) -> Tensor:
+        """[N]: whether each has been seen to be free or occupied. Round a lone object, all is."""
+        indices, is_inside = self._locate(points)
+        return self._is_known[indices] & is_inside | self.is_lone
+
     def places(self) -> Tensor:
         """[n, 3] in float64 on the CPU: the centers of the cells that it contains."""
         is_free = (self._is_reached & (self._distances >= self.clearance)).cpu()
@@ -232,6 +238,6 @@ class FreeSpace:
     def to(self, device: torch.device | str) -> "FreeSpace":
         """One that answers on that device, and without waiting for it. It starts on the CPU."""
         twin = copy.copy(self)
-        for name in ("_is_reached", "_distances"):
+        for name in ("_is_reached", "_is_known", "_distances"):
             setattr(twin, name, getattr(self, name).to(device))
         return twin

@@ -15,6 +15,7 @@ from ..space.reach import depth_of, stand_in
 from ..util.checks import check_type
 
 _TURNING = 0.3  # in choosing a photograph to start from, a radian counts as this many depths
+_ROUND = 20  # degrees, from which a way round a subject is told as such
 _TRIED = 6  # of the nearest photographs, for one with no wall in the way
 _SLIGHT, _SLIGHT_TURN = 0.025, 2.5  # of the distance to the subject, and degrees: not worth saying
 
@@ -42,43 +43,65 @@ class Direction(NamedTuple):
 
     def in_words(self, *, is_metric: bool) -> str:
         """In metres if its lengths are, and otherwise in shares of `distance`."""
-        moves, turns = [], []
-        for length, plus, minus in (
-            (self.forward, "forward", "back"),
-            (self.right, "right", "left"),
-            (self.up, "up", "down"),
-        ):
-            if (share := abs(length) / self.distance) >= _SLIGHT:
-                amount = _metres(abs(length)) if is_metric else f"{5 * round(20 * share + 1e-9)}%"
-                moves.append(f"{amount} {plus if length > 0 else minus}")
-        for verb, angle, plus, minus in (
-            ("turn", self.turn, "right", "left"),
-            ("tilt", self.tilt, "up", "down"),
-        ):
-            if abs(angle) > _SLIGHT_TURN:
-                degrees = 5 * round(abs(angle) / 5)
-                turns.append(f"{verb} {degrees} degrees {plus if angle > 0 else minus}")
-        move = f"move {', '.join(moves)}" if moves else "stay there"
-        return f"{move}; {', '.join(turns) if turns else 'face the same way'}"
+
+        def length(amount: float, plus: str, minus: str) -> str:
+            share = abs(amount) / self.distance
+            size = _metres(abs(amount)) if is_metric else f"{5 * round(20 * share + 1e-9)}%"
+            return f"{size} {plus if amount > 0 else minus}" * (share >= _SLIGHT)
+
+        def angle(verb: str, amount: float, plus: str, minus: str) -> str:
+            words = f"{verb} {5 * round(abs(amount) / 5)} degrees {plus if amount > 0 else minus}"
+            return words * (abs(amount) > _SLIGHT_TURN)
+
+        def listed(*parts: str) -> str:
+            return ", ".join(filter(None, parts))
+
+        rise, tilt = length(self.up, "up", "down"), angle("tilt", self.tilt, "up", "down")
+        if (approach := self._approach()) is not None:
+            walk = angle("walk", -self.turn, "to the right", "to the left")
+            moves = listed(length(approach, "closer", "farther"), rise)
+            steps = [f"{walk} round the subject, facing it", moves and f"move {moves}", tilt]
+            return "; ".join(filter(None, steps))
+        ahead, aside = length(self.forward, "forward", "back"), length(self.right, "right", "left")
+        moves, turns = (
+            listed(ahead, aside, rise),
+            listed(angle("turn", self.turn, "right", "left"), tilt),
+        )
+        return f"{f'move {moves}' if moves else 'stay there'}; {turns or 'face the same way'}"
+
+    def _approach(self) -> float | None:
+        """How much closer the view is to the subject, if it lies round that and faces it too.
+
+        A straight move would then lead through the subject, or nearly.
+        """
+        if not _ROUND <= abs(self.turn) < 180:
+            return None
+        # How far ahead of each of the two their level axes cross.
+        after = -self.right / math.sin(math.radians(self.turn))
+        before = self.forward + after * math.cos(math.radians(self.turn))
+        is_subject = 0.6 < before / self.distance < 1.6 and 0.4 < after / before < 2
+        return before - after if is_subject else None
 
 
 @torch.no_grad()
 def directions_to(
-    gaussians: Gaussians, views: Cameras, seen: Cameras, *, up: Point | None = None
+    gaussians: Gaussians, views: Cameras, seen: Cameras | None, *, up: Point | None = None
 ) -> list[Direction]:
     """The way to each of `views` from the nearest of the cameras `seen`.
 
     A camera with something between it and the view is passed over, if one nearly as near has not.
+    If `seen` is None, each view but the first gets a way from the nearest of those before it.
 
     >>> for way in directions_to(gaussians, candidates[best.indices], seen.cameras):
     ...     print(seen.cameras.names[way.start], way.in_words(is_metric=True))
     """
     check_type("gaussians", gaussians, Gaussians)
-    views, seen = Cameras.join([views]), Cameras.join([seen])
-    if not len(seen):
-        raise ValueError("seen must hold a camera to start from, got none")
+    views, is_tour = Cameras.join([views]), seen is None
+    views, seen = (views[1:], views[:-1]) if seen is None else (views, Cameras.join([seen]))
     if not len(views):
         return []
+    if not len(seen):
+        raise ValueError("seen must hold a camera to start from, got none")
     top, eyes, goals = (
         upright_frame(up_of(seen) if up is None else up)[2],
         seen.centers,
@@ -88,6 +111,8 @@ def directions_to(
     usual = typical_depth(depth_of(model, seen[:: len(seen) // 12 + 1], (16, 12))) or 1.0
     gaps = torch.cdist(goals - eyes[0], eyes - eyes[0]) / usual
     gaps += _TURNING * torch.cdist(views.viewmats[:, 2, :3], seen.viewmats[:, 2, :3])
+    if is_tour:
+        gaps += torch.full_like(gaps, math.inf).triu(1)
     gaps, nearest = gaps.topk(min(_TRIED, len(seen)), largest=False)
     is_blocked = _is_blocked(
         model, eyes[nearest].flatten(0, 1), goals.repeat_interleave(gaps.shape[1], 0)

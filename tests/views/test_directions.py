@@ -33,6 +33,20 @@ def test_the_way_does_not_lead_through_a_wall():
         assert way.start == start
 
 
+def test_a_way_round_an_object_is_told_as_a_walk_round_it():
+    seen, views = po.Cameras.orbit(1, 3, elevation=0), po.Cameras.orbit(8, 2.4, elevation=0)
+    ways = directions_to(knot(500), views[[3, 6]], seen)
+    assert [way.in_words(is_metric=True) for way in ways] == [
+        f"walk {angle} round the subject, facing it; move 60 cm closer"
+        for angle in ("135 degrees to the right", "90 degrees to the left")
+    ]
+
+
+def test_with_nothing_seen_each_way_starts_from_an_earlier_view():
+    views = po.Cameras.orbit(12, 3)[[0, 6, 1, 7]]
+    assert [way.start for way in directions_to(knot(500), views, None)] == [0, 0, 1]
+
+
 def test_words():
     way = Direction(0, forward=1.23, right=-0.4, up=0.01, turn=-33, tilt=8, distance=2)
     turns = "turn 35 degrees left, tilt 10 degrees up"

@@ -156,7 +156,7 @@ def _generate(habits: Habits, like: Cameras, count: int, seed: int) -> Cameras:
         drawn, probed = drawn + batch, probed + len(eyes)
         if len(eyes):
             cameras = _cameras(habits, eyes, gazes, like)
-            found += cameras[has_a_view(habits, eyes, habits.probe.depths(cameras))]
+            found += cameras[has_a_view(habits, cameras)]
     if not len(found):
         cause = "has a clear view" if probed else "is in free space and within the limits"
         raise ValueError(f"no pose {cause}: give candidates, or other limits")

@@ -16,7 +16,7 @@ _STUDIED = 24  # of the seen cameras
 CLOSEST = 0.4  # how near to things a candidate may look, as a share of how near the seen views do
 # How far above and below the seen cameras a pose may be, in scene depths.
 _STRETCH_IN_ORBIT, _STRETCH = 0.2, 0.05
-_OVERLAP = 0.3  # of a view shows the model, or its photograph could not be posed
+_OVERLAP = 0.3  # of a view shows space that was seen, or its photograph could not be posed
 _WITHIN = 1.0  # scene depths from the seen cameras: farther off, the model's depth is a guess
 
 
@@ -44,6 +44,7 @@ class Habits(NamedTuple):
     room: float  # the depth within which things count as in the way
     within: float = math.inf  # of the path
     cover: float = 0.0  # the share of a view that must show the model
+    overlap: float = 0.0  # and the share that must show it in space that has been seen
     aims: Tensor | None = None  # [n, 3]: what to look at from within, if not any way
 
 
@@ -70,7 +71,7 @@ def study(gaussians: Gaussians, like: Cameras, free: FreeSpace, corners: Tensor 
         low, high = map(float, (gazes @ up).clamp(-1, 1).asin().aminmax())
         rises = (max(low - 0.2, -1.4), min(high + 0.2, 1.4))
         shared = (free.frame, probe, free, path, floor, heights)
-        return Habits("a place", *shared, None, rises, room, _WITHIN * free.depth, _OVERLAP)
+        return Habits("a place", *shared, None, rises, room, _WITHIN * free.depth, overlap=_OVERLAP)
     distances = (centers - focus).norm(dim=1).clamp(min=room)
     reach = min(0.7 * float((shown / distances).median()), 0.7)
     if free.is_lone:

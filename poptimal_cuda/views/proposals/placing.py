@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from ...scene.cameras import Cameras
 from ...scene.poses import unit_vectors
+from ...space.depth import DepthViews
 from .habits import Habits, Orbit
 from .probes import ahead, nearness
 
@@ -84,10 +86,16 @@ class Placer:
         return eyes, self._ways(turns, (offsets[:, 2] / offsets.norm(dim=1)).clamp(low, high))
 
 
-def has_a_view(habits: Habits, eyes: Tensor, depths: Tensor) -> Tensor:
+def has_a_view(habits: Habits, cameras: Cameras) -> Tensor:
     """[C]: whether each sees enough, with nothing too near, and sees as far as its focus."""
+    eyes, depths = cameras.centers, habits.probe.depths(cameras)
     shown = depths.isfinite().flatten(1).double().mean(1)
     is_good = (nearness(depths) > habits.room) & (shown >= habits.cover)
+    if habits.overlap and habits.free:
+        views = DepthViews.of(cameras, depths.float(), eyes[0])
+        points = eyes[:, None] + views.rays() * depths.nan_to_num(posinf=0).flatten(1)[..., None]
+        is_known = habits.free.is_known(points.flatten(0, 1)).view_as(depths) & depths.isfinite()
+        is_good &= is_known.double().mean((1, 2)) >= habits.overlap
     if (orbit := habits.orbit) is not None:
         distances = (eyes - orbit.focus).norm(dim=1)
         needed = torch.maximum(orbit.reach * distances, distances - orbit.radius)
