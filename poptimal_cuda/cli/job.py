@@ -3,23 +3,29 @@
 import json
 import math
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from ..criteria import make_criterion
-from ..io.saving import opengl_poses, save_cameras
+from ..io.saving import opengl_poses
 from ..raster.accumulation import hessian
 from ..raster.hessians import Hessian
+from ..report.findings import Subject
 from ..scene.cameras import Cameras
+from ..scene.poses import upright_frame
+from ..scene.upright import up_of
 from ..util.files import check_outputs
 from ..util.text import printable
-from ..views.proposals import propose_views
+from .candidates import divide, generate, refuse_limits
 from .inputs import Inputs, at_resolution
+from .photographs import readable
 from .running import Place, describe_device, progress_bar
 from .tables import view_table
 
-_GENERATED = 100
+_POOL = "--seen counts in the trainer's pool, as its log does, and index counts in cameras.json"
 
 
 class View(NamedTuple):
@@ -28,41 +34,58 @@ class View(NamedTuple):
 
 
 class Job:
+    """Cameras are in the model's frame, and at the resolution that is worked at.
+
+    Attributes:
+        indices: Of the candidates, in their file.
+        captured: The candidates as they are written out: in the capture's frame, at full size.
+        unit: One of the model's units, in the capture's.
+        metres: The same in metres, if that is known.
+    """
+
     def __init__(self, arguments: Namespace, place: Place, outputs: Sequence[Path] = ()) -> None:
         """`outputs` are checked now, so that no work is lost to them."""
-        self.arguments, self.place = arguments, place
-        check_outputs(outputs, [arguments.model, arguments.cameras])
+        self.arguments, self.place, self.name = arguments, place, arguments.model.absolute().name
+        seen_file = Path(arguments.seen) if arguments.seen else None
+        check_outputs(outputs, [arguments.model, arguments.cameras, seen_file])
         self.inputs = inputs = Inputs(arguments)
         self.gaussians = inputs.gaussians.to(place.device)
-        seen, self.indices = self._divide()
+        seen, self.indices = divide(arguments, inputs)
         check_outputs(outputs, inputs.files if any(map(Path.exists, outputs)) else [])
         self.settings = inputs.settings()
+        pair = inputs.to_capture(Cameras.orbit(2, 0.5, elevation=0)).centers
+        self.unit = float((pair[0] - pair[1]).norm())
+        scale = arguments.scale or (1 if _is_metric(inputs) else None)
+        self.metres = None if scale is None else scale * self.unit
 
-        # `captured` are the candidates as they are written out: in the capture's frame.
-        self.is_generated = not self.indices
+        self.is_generated, self.proposals = not self.indices, None
         if self.is_generated:
-            candidates = propose_views(
-                self.gaussians,
-                seen if len(seen) else inputs.cameras,
-                count=arguments.generate or _GENERATED,
-                box=arguments.box,
-                up=arguments.up,
+            self.proposals = generate(arguments, inputs, self.gaussians, seen, self.metres)
+            candidates, self.up = self.proposals.cameras, self.proposals.up
+            self.indices, self.captured = (
+                list(range(len(candidates))),
+                inputs.to_capture(candidates),
             )
-            if not len(seen) and not len(inputs.cameras) and arguments.size:
-                candidates = with_size(candidates, arguments.size)
-            self.indices = list(range(len(candidates)))
-            self.captured = inputs.scene.to_capture(candidates) if inputs.scene else candidates
         else:
+            refuse_limits(arguments)
             candidates, self.captured = (
                 inputs.cameras[self.indices],
                 inputs.listing.cameras[self.indices],
             )
+            self.up = upright_frame(arguments.up or up_of(seen + candidates))[2]
         self.seen, self.candidates = (
             at_resolution(c, arguments.resolution) for c in (seen, candidates)
         )
 
         given = arguments.regularization
-        self.regularization = make_criterion(arguments.criterion).regularization_for(given)
+        # How views are scored, by a command that scores them.
+        self.method: dict[str, Any] = {}
+        if arguments.criterion is not None:
+            self.method = {
+                "criterion": arguments.criterion,
+                "structure": arguments.structure,
+                "regularization": make_criterion(arguments.criterion).regularization_for(given),
+            }
         # The keywords for what makes a Hessian, and for what scores views.
         self.making: dict[str, Any] = {
             "structure": arguments.structure,
@@ -77,36 +100,16 @@ class Job:
             "max_memory": arguments.max_memory,
         }
 
-    def _divide(self) -> tuple[Cameras, list[int]]:
-        """The views so far, and the candidates' indices: none if they are to be generated."""
-        arguments, inputs = self.arguments, self.inputs
-        every = list(range(len(inputs.cameras)))
-        if arguments.cameras and not every:
-            raise ValueError(f"{arguments.cameras} has no cameras")
-        if arguments.command == "keyframes":
-            return inputs.cameras[:0], [] if arguments.generate else every
-        seen, taken = inputs.find_seen()
-        wants_maps = arguments.command == "uncertainty"
-        if arguments.seen is None and not len(seen) and (arguments.generate or wants_maps):
-            seen = inputs.cameras
-        if arguments.generate:
-            return seen, []
-        if wants_maps and arguments.seen is None:
-            return seen, every
-        # A scene's other cameras were held out for testing, unless the user divides them.
-        if inputs.scene and not arguments.cameras and (arguments.seen is None or taken is None):
-            every = [] if taken is None else inputs.scene.pool
-        left = sorted(set(every) - set(taken or ()))
-        if arguments.cameras and not left:
-            raise ValueError(
-                f"{arguments.cameras} has no camera that is not seen already: try --generate"
-            )
-        return seen, left
-
     def history(self) -> Hessian:
         options = {"max_memory": self.arguments.max_memory, "group": self.place.group}
         with progress_bar("seen", shown=self.place.has_terminal and len(self.seen) > 0) as progress:
             return hessian(self.gaussians, self.seen, progress=progress, **options, **self.making)
+
+    def subject(self, history: Hessian, *, with_photographs: bool = True) -> Subject:
+        listed = self.inputs.seen_photographs() if with_photographs and len(self.seen) else []
+        photographs = readable(listed, self.seen, self.settings.background)
+        scene = (self.gaussians, history, self.seen, self.candidates, self.up)
+        return Subject(*scene, self.metres, photographs, self.arguments.max_memory)
 
     def records(self, views: Iterable[View], number: str) -> list[dict[str, Any]]:
         """A generated view also has its pose, since no file does."""
@@ -117,51 +120,77 @@ class Job:
             for place, value in views
         ]
 
-    def table(self, first_heading: str, views: Iterable[View], number: str) -> str:
+    def table(
+        self,
+        first_heading: str,
+        views: Iterable[View],
+        number: str,
+        columns: Mapping[str, Sequence[str]] | None = None,
+        notes: Sequence[str] = (),
+    ) -> str:
         names = self.candidates.names
         if self.is_generated:
-            places = (
-                ", ".join(f"{x:.4g}" for x in center) for center in self.captured.centers.tolist()
-            )
+            places = map(_numbers, self.captured.centers)
             names = [f"{name} at {place}" for name, place in zip(names, places, strict=True)]
         rows = ((self.indices[place], names[place], value) for place, value in views)
-        return view_table(first_heading, rows, number)
+        return view_table(first_heading, rows, number, columns, notes)
 
-    def save(self, path: Path, views: list[View], number: str) -> None:
-        places, images = [view.place for view in views], self.inputs.listing.images
+    def save_all(self, views: list[View], number: str) -> None:
+        """To each --output."""
+        places = [view.place for view in views]
         indices = [self.indices[place] for place in places]
-        save_cameras(
-            self.captured[places],
-            path,
-            columns={"index": indices, number: [view.number for view in views]},
-            images=[images[i] for i in indices] if images and not self.is_generated else None,
+        columns: dict[str, Any] = {"index": indices, number: [view.number for view in views]}
+        for path in self.arguments.output:
+            if self.is_generated:
+                self.inputs.save_generated(path, self.captured[places], columns)
+            else:
+                self.inputs.save_picks(path, indices, columns)
+
+    def save_poses(self, cameras: Cameras, gains: list[float]) -> None:
+        """Any at all, to each --output, with the lens of the first candidate."""
+        lenses = self.captured[[0] * len(cameras)]
+        posed = lenses.replace(
+            viewmats=self.inputs.to_capture(cameras).viewmats, names=cameras.names
         )
+        for path in self.arguments.output:
+            self.inputs.save_generated(path, posed, {"gain": gains})
 
     def summary(self) -> list[str]:
-        arguments, scene, background = self.arguments, self.inputs.scene, self.settings.background
+        scene, background = self.inputs.scene, self.settings.background
+        method = [
+            f"{k} {v:g}" if k == "regularization" else f"{k} {v}" for k, v in self.method.items()
+        ]
         names = {(0.0, 0.0, 0.0): "black", (1.0, 1.0, 1.0): "white"}
         color = names.get(background) or ",".join(f"{channel:g}" for channel in background)
         kind = "generated candidates" if self.is_generated else "candidates"
         return [
-            *([f"{scene.trainer}'s {printable(str(scene.model))}"] if scene else []),
+            *(
+                [f"{scene.trainer}'s {printable(str(scene.model))}"]
+                if scene and scene.trainer
+                else []
+            ),
             f"{len(self.gaussians):,} Gaussians, {len(self.seen)} views seen, {len(self.indices)} "
             f"{kind}, on {describe_device(self.place.device)}",
-            f"criterion {arguments.criterion}, structure {arguments.structure}, "
-            f"regularization {self.regularization:g}, background {color}",
+            ", ".join([*method, f"background {color}"]),
+            *self._placing(),
+            *([_POOL] if self.inputs.pool and self.arguments.seen else []),
         ]
 
-    def print(self, result: dict[str, Any], text: str) -> None:
-        """Prints `result` as JSON, or else `text`, with the options that they come from."""
+    def _placing(self) -> list[str]:
+        """What was found out with no cameras to go by, so that it can be corrected."""
+        if self.proposals is None or len(self.seen) or len(self.inputs.cameras):
+            return []
+        up = _numbers(self.up.round(decimals=2))
+        return [f"taken to be {self.proposals.kind}, with up along {up}"]
+
+    def print(self, result: dict[str, Any], *paragraphs: str) -> None:
+        """Prints `result` as JSON, or else `paragraphs`, with the options that they come from."""
         if not self.arguments.json:
-            print(*self.summary(), "", text, sep="\n")
+            print("\n".join(self.summary()), *filter(None, paragraphs), sep="\n\n")
             return
-        criterion = self.arguments.criterion
-        if isinstance(criterion, float) and math.isinf(criterion):
-            criterion = str(criterion)  # JSON has no infinity
-        options = {
-            "criterion": criterion,
-            "structure": self.arguments.structure,
-            "regularization": self.regularization,
+        # JSON has no infinity.
+        method = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in self.method.items()}
+        options = method | {
             "background": self.settings.background,
             "model": str(self.inputs.model),
             "seen": len(self.seen),
@@ -173,28 +202,32 @@ class Job:
 
     def finish(self, key: str, listed: list[View], ranked: list[View], number: str) -> None:
         """JSON has the views as `listed`, and the table and the files have them as `ranked`."""
-        for path in self.arguments.output:
-            self.save(path, ranked, number)
-        text = self.table("pick" if key == "picks" else "rank", ranked, number)
+        self.save_all(ranked, number)
+        self.print(
+            {key: self.records(listed, number)}, self.table("rank", ranked, number), self.footer()
+        )
+
+    def footer(self) -> str:
         if written := output_files(self.arguments):
-            text += f"\n\nWrote {printable(' and '.join(map(str, written)))}"
-        elif self.is_generated:
-            text += "\n\nAdd --output picks.json for their poses, "
-            text += "or --report picks.html to see them."
-        self.print({key: self.records(listed, number)}, text)
+            return f"Wrote {printable(' and '.join(map(str, written)))}"
+        seeing = ", or --report picks.html to see them" * hasattr(self.arguments, "report")
+        return f"Add --output picks.json for their poses{seeing}." * self.is_generated
+
+
+def _numbers(vector: torch.Tensor) -> str:
+    return ", ".join(f"{x + 0:.4g}" for x in vector.tolist())
+
+
+def _is_metric(inputs: Inputs) -> bool:
+    """Poses that come with measured depth are in metres."""
+    if inputs.scene and inputs.scene.trainer == "SplaTAM":
+        return True
+    return any("depth_file_path" in frame for one in inputs.listings for frame in one.frames[:1])
 
 
 def output_files(arguments: Namespace) -> list[Path]:
     report = getattr(arguments, "report", None)
     return [*arguments.output, *([report] if report else [])]
-
-
-def with_size(cameras: Cameras, size: tuple[int, int]) -> Cameras:
-    """Square cameras at another size, with the same field of view along its shorter side."""
-    Ks = cameras.Ks.clone()
-    Ks[:, [0, 1], [0, 1]] *= min(size) / int(cameras.width)
-    Ks[:, :2, 2] = Ks.new_tensor(size) / 2
-    return cameras.replace(Ks=Ks, width=size[0], height=size[1])
 
 
 def highest_first(numbers: Iterable[float]) -> list[View]:

@@ -1,23 +1,25 @@
-"""`poptimal uncertainty`: heat maps of views, and a ply colored by uncertainty."""
+"""`poptimal uncertainty`: maps of expected error, and a ply colored by it."""
 
 import re
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from ..criteria.fisherrf_score import FisherRFScore
-from ..criteria.uncertainty import uncertainty as uncertainty_of
+from ..errors import USUAL_RANGE
 from ..io.ply import save_gaussians
-from ..raster.hessians import Hessian
+from ..report import pictures, wording
+from ..report.findings import Findings, Subject
 from ..scene.gaussians import SH_DC
-from ..util.colors import as_picture, heat, usual_range
-from ..util.files import check_outputs
-from ..views.scoring import score_views
-from ..views.variance import render_variance
-from .job import Job, View, highest_first
-from .running import progress_bar, running
+from ..scene.spacing import farthest_points, pose_features
+from ..util.colors import heat
+from ..util.files import check_outputs, replacing
+from ..util.text import printable
+from .advice import advice_json, advice_text, directions_json
+from .job import Job, View
+from .running import running
+
+_TRIED = 6  # candidates whose error is predicted, for each map
 
 
 def uncertainty(arguments: Namespace) -> int:
@@ -26,50 +28,60 @@ def uncertainty(arguments: Namespace) -> int:
         raise ValueError(f"{ply} is the model itself: give another --output")
     with running(arguments.device) as place:
         job = Job(arguments, place)
-        seen = job.history()
-        levels = uncertainty_of(seen, per_gaussian=True, **job.scoring).cpu()
-        views = _most_uncertain(job, seen)[: arguments.count]
+        subject = job.subject(job.history())
     if not place.speaks:
         return 0
-    options = {"regularization": job.regularization, "max_memory": arguments.max_memory}
-    maps = [
-        render_variance(job.gaussians, job.candidates[view.place], seen, **options)[0].cpu()
-        for view in views
-    ]
-    map_range = usual_range(torch.cat([image.flatten() for image in maps]))
-    ply_range = usual_range(levels)
+    worst = _worst_views(subject, arguments.count)
+    findings = Findings(subject, job.candidates[[view.place for view in worst]], noun="view")
+    maps = [pictures.error_map(subject, camera) for camera in findings.views]
+    views = [View(view.place, error) for view, (_, error) in zip(worst, maps, strict=True)]
+    rows, has_seen = job.records(views, "error"), len(job.seen) > 0
+    for rank, (row, view) in enumerate(zip(rows, worst, strict=True), start=1):
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", row["name"])[:60]
+        row["file"] = str(arguments.output / f"error_{rank:02d}_{name}.png")
+        row["psnr"] = view.number if has_seen else None
 
     arguments.output.mkdir(parents=True, exist_ok=True)
-    rows = job.records(views, "variance")
-    for row in rows:
-        name = re.sub(r"[^A-Za-z0-9_-]+", "_", row["name"])[:60]
-        row["file"] = str(arguments.output / f"variance_{row['index']:04d}_{name}.png")
     check_outputs([ply, *(Path(row["file"]) for row in rows)], job.inputs.files)
-    for row, image in zip(rows, maps, strict=True):
-        as_picture(heat(image, map_range)).save(row["file"])
-    sh = (heat(levels, ply_range)[:, None] - 0.5) / SH_DC
+    notes = [wording.way_to(findings, row) for row in range(len(rows))]
+    for row, camera, (errors, _), note in zip(rows, findings.views, maps, notes, strict=True):
+        level = f"should render at {row['psnr']:.1f} dB." if has_seen else f"- {wording.ALL_UNSEEN}"
+        lines = [f"{row['name']} {level}", note]
+        figure = pictures.figure(
+            pictures.preview(subject, camera), errors, lines, is_hatched=has_seen
+        )
+        with replacing(Path(row["file"])) as file:
+            figure.save(file, "PNG", compress_level=3)
+    levels = subject.errors.per_gaussian(job.candidates[subject.targets]).cpu()
+    sh = (heat(levels, USUAL_RANGE)[:, None] - 0.5) / SH_DC
     save_gaussians(job.gaussians.to("cpu").replace(sh=sh), ply)
 
-    text = job.table("rank", views, "variance") + "\n\nFrom dark blue to yellow, by logarithm:"
-    for what, (low, high) in (
-        (f"{len(maps)} maps in {arguments.output}", map_range),
-        (ply, ply_range),
-    ):
-        text += f"\n  {what}: {low:.3g} to {high:.3g}"
+    result = {"views": rows, "map_range": USUAL_RANGE, "ply": str(ply), "ply_range": USUAL_RANGE}
+    columns = {"dB": [f"{view.number:.1f}" for view in worst]} if has_seen else {}
+    low, high = USUAL_RANGE
     job.print(
-        {"views": rows, "map_range": map_range, "ply": str(ply), "ply_range": ply_range}, text
+        result
+        | {"directions": directions_json(job, findings), "advice": advice_json(job, findings)},
+        job.table("view", views, "error", columns, notes),
+        wording.units_of_ways(findings),
+        advice_text(findings, with_rise=False),
+        printable(f"Wrote {len(rows)} pictures and {ply.name} in {arguments.output}.")
+        + f"\nTheir colors go from dark blue, for an error of {low:g}, to yellow, for {high:g}.",
     )
     return 0
 
 
-def _most_uncertain(job: Job, seen: Hessian) -> list[View]:
-    """By mean variance. FisherRF's score is the sum of a view's map, and needs no map."""
-    options: dict[str, Any] = job.scoring | {
-        "criterion": FisherRFScore.name,
-        "group": job.place.group,
-    }
-    with progress_bar("scoring", shown=job.place.has_terminal) as progress:
-        sums = score_views(job.gaussians, job.candidates, seen, progress=progress, **options).cpu()
-    if not sums.any():
-        raise ValueError("no camera sees a Gaussian: they may be in different coordinate frames")
-    return highest_first((sums / torch.from_numpy(job.candidates.sizes.prod(1))).tolist())
+def _worst_views(subject: Subject, count: int) -> list[View]:
+    """With their PSNR, lowest first. A view counts for less the more it is like one before it."""
+    poses = pose_features(subject.candidates, subject.sight.depth)
+    tried = farthest_points(poses, max(_TRIED * count, 48), apart=1e-6)
+    levels, poses = subject.errors.psnr(subject.candidates[tried]).cpu().double(), poses[tried]
+    # Errors are in colors. An even spread of `count` views would be about `spacing` apart.
+    errors, gaps, count = 10 ** (-levels / 20), torch.cdist(poses, poses), min(count, len(tried))
+    spacing = max(float(gaps[count - 1, : count - 1].min()) if count > 1 else 1, 1e-9)
+    worths, chosen = errors.clone(), []
+    for _ in range(count):
+        chosen.append(best := int(worths.argmax()))
+        worths = torch.minimum(worths, errors * (gaps[best] / spacing).square())
+        worths[best] = -1
+    return sorted((View(tried[row], float(levels[row])) for row in chosen), key=lambda v: v.number)

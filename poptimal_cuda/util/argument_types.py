@@ -62,6 +62,12 @@ def parse_count(text: str) -> int:
     return int(text)
 
 
+def parse_port(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 65535:
+        raise argparse.ArgumentTypeError(f"must be from 1 to 65535, got {text!r}")
+    return int(text)
+
+
 def _numbers(text: str, count: int, form: str) -> list[float]:
     try:
         numbers = [float(part) for part in text.split(",")]

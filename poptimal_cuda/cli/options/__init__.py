@@ -13,7 +13,13 @@ from typing import Any, NoReturn
 from ... import __version__
 from ...util.text import printable
 
-_FIRST = ["select", "score", "keyframes", "uncertainty"]  # in the help; the others are by name
+_FIRST = [
+    "select",
+    "score",
+    "keyframes",
+    "uncertainty",
+    "view",
+]  # in the help; the others are by name
 _NAMES = sorted({module.name for module in pkgutil.iter_modules(__path__)} - {"common", *_FIRST})
 COMMANDS = {name: import_module(f".{name}", __name__) for name in (*_FIRST, *_NAMES)}
 

@@ -26,12 +26,16 @@ def add_seen(add: Add) -> None:
     )
 
 
-def add_picks(add: Add, *, usual_count: int) -> None:
+def add_count(add: Add, *, usual_count: int) -> None:
     add(
         "--count",
         type=argument_types.parse_count,
         help=f"how many (default: {usual_count}, or all if fewer)",
     )
+
+
+def add_picks(add: Add, *, usual_count: int) -> None:
+    add_count(add, usual_count=usual_count)
     add("--report", type=Path, metavar="FILE.html", help="write a page that shows the picks")
 
 
@@ -50,8 +54,8 @@ def add_device(add: Add) -> None:
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
-def add_cameras(parser: argparse.ArgumentParser) -> None:
-    """What `Inputs` and `at_resolution` read."""
+def add_cameras(parser: argparse.ArgumentParser) -> Add:
+    """What `Inputs` and `at_resolution` read. Returns the group's `add`."""
     add = parser.add_argument_group("cameras").add_argument
     add(
         "--resolution",
@@ -83,6 +87,7 @@ def add_cameras(parser: argparse.ArgumentParser) -> None:
         help="how the cameras reach the model's coordinates, where the command cannot tell and "
         "lists the choices; `stated` trusts the files, even if the photographs do not fit",
     )
+    return add
 
 
 def add_generation(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +104,25 @@ def add_generation(parser: argparse.ArgumentParser) -> None:
         "--up",
         type=argument_types.parse_up,
         metavar="AXIS",
-        help="such as z (default: the cameras', or -y)",
+        help="such as z (default: the cameras', or else found from the model)",
+    )
+    add(
+        "--start",
+        type=argument_types.parse_point,
+        metavar="X,Y,Z",
+        help="a point where a camera can stand, which they are joined to by free space",
+    )
+    add(
+        "--height",
+        type=argument_types.parse_range,
+        metavar="LOW,HIGH",
+        help="above the floor (default: about that of the seen cameras)",
+    )
+    add(
+        "--within",
+        type=argument_types.parse_length,
+        metavar="DISTANCE",
+        help="from the nearest seen camera, or else from --start",
     )
 
 
@@ -148,11 +171,25 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print only the result, as JSON")
 
 
-def add_scoring(parser: argparse.ArgumentParser, *, criterion: str = DEFAULT_CRITERION) -> None:
-    """All that a `Job` reads, but for its files and `--seen`."""
-    add_cameras(parser)
+def add_scene(parser: argparse.ArgumentParser) -> None:
+    """A `Job`'s cameras, given or generated."""
+    add_cameras(parser)(
+        "--scale",
+        type=argument_types.parse_length,
+        metavar="METRES",
+        help="in one unit of the cameras' file: for directions, --height and --within",
+    )
     add_generation(parser)
-    add = add_method(parser, criterion=criterion)
+
+
+def add_box(add: Add, meaning: str) -> None:
+    add("--box", type=argument_types.parse_box, metavar="X,Y,Z,X,Y,Z", help=meaning)
+
+
+def add_scoring(parser: argparse.ArgumentParser, *, picks: bool = True) -> None:
+    """All that a `Job` reads, but for its files and `--seen`."""
+    add_scene(parser)
+    add = add_method(parser, criterion=DEFAULT_CRITERION)
     add(
         "--regularization",
         type=float,
@@ -161,10 +198,12 @@ def add_scoring(parser: argparse.ArgumentParser, *, criterion: str = DEFAULT_CRI
     )
     add_background(add)
     add("--depth-weight", type=float, default=0.0, metavar="W", help="for an RGB-D camera")
-    add(
-        "--box",
-        type=argument_types.parse_box,
-        metavar="X,Y,Z,X,Y,Z",
-        help="a target: only the Gaussians in it count",
-    )
+    add_box(add, "a target: only the Gaussians in it count")
+    if picks:
+        add(
+            "--no-screening",
+            dest="screening",
+            action="store_false",
+            help="score every candidate in full, and not only those that a sample says could win",
+        )
     add_running(parser)

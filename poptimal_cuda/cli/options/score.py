@@ -13,4 +13,4 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_files(add)
     add_seen(add)
     add_output(add)
-    add_scoring(parser)
+    add_scoring(parser, picks=False)

@@ -19,4 +19,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_seen(add)
     add_output(add)
     add_picks(add, usual_count=4)
+    add(
+        "--advice",
+        action="store_true",
+        help="also predict the PSNR, and list bad regions and photographs (--report does too)",
+    )
     add_scoring(parser)

@@ -4,10 +4,13 @@ import argparse
 from pathlib import Path
 
 from ...util import argument_types
-from .common import add_files, add_scoring, add_seen
+from .common import add_background, add_box, add_files, add_running, add_scene, add_seen
 
-SUMMARY = "write heat maps, and a ply colored by uncertainty"
-EXAMPLES = ["uncertainty scene.ply transforms.json --seen 0-3 --output maps"]
+SUMMARY = "show where the model is bad: maps of its expected error, and a ply colored by it"
+EXAMPLES = [
+    "uncertainty output/garden",
+    "uncertainty scene.ply transforms.json --seen 0-3 --output maps",
+]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +21,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--count",
         type=argument_types.parse_count,
         default=8,
-        help="maps of the most uncertain views (default: 8)",
+        help="pictures of bad views that differ from each other (default: 8)",
     )
     add("--output", type=Path, default=Path("uncertainty"), help="a folder (default: %(default)s)")
-    add_scoring(parser, criterion="D")
+    add_background(add)
+    add_box(add, "a target, which generated views stand round")
+    add_scene(parser)
+    add_running(parser)
+    # The error model is calibrated for this Hessian, and picks no views.
+    parser.set_defaults(
+        structure="diagonal", parameters=None, depth_weight=0.0, criterion=None, regularization=None
+    )

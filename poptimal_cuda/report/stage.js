@@ -4,18 +4,19 @@
 const scene = JSON.parse(document.getElementById("scene").textContent);
 const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 const points = new Float32Array(bytes(scene.points).buffer);
-const palettes = [bytes(scene.colors), bytes(scene.uncertainty)];
+const colors = bytes(scene.colors), isUnseen = bytes(scene.isUnseen);
+const tiles = new Float32Array(bytes(scene.tiles).buffer);
 const canvas = document.getElementById("view");
 const context = canvas.getContext("2d");
 const tip = document.getElementById("tip");
-const byUncertainty = document.getElementById("by-uncertainty");
+const showsUnseen = document.getElementById("unseen");
 
-const INK = "#23272f", PICK = "#d63031", LOW = [190, 212, 232], HIGH = [8, 70, 170];
+const INK = "#23272f", PICK = "#d63031", LOW = [190, 212, 232], HIGH = [8, 70, 170], NEW = [155, 81, 224];
 const DISTANCE = 4; // of the viewer from the origin; most cameras are within 1
 const gains = scene.candidates.map((camera) => camera.gain);
 const least = Math.min(...gains), span = Math.max(...gains) - least || 1;
 const first = scene.candidates.find((camera) => camera.pick === 1);
-const pose = { turn: Math.atan2(first.eye[1], first.eye[0]) + 0.9, tilt: 0.45, zoom: 1 };
+const pose = { turn: Math.atan2(first.eye[1], first.eye[0]) + 0.9, tilt: scene.isPlace ? 1.1 : 0.45, zoom: scene.isPlace ? 0.85 : 1 };
 let marks = []; // where each camera is on the screen, farthest first
 
 // Gives a function from a point to its x and y in pixels, and its depth.
@@ -35,22 +36,38 @@ function drawPoints(project, ratio) {
   const { width, height } = canvas;
   const image = context.createImageData(width, height);
   const depths = new Float32Array(width * height).fill(Infinity);
-  const palette = palettes[Number(byUncertainty.checked)];
-  const side = Math.round(ratio * Math.min(5, 2 * Math.sqrt(pose.zoom)) * (points.length < 9000 ? 2 : 1));
+  const side = Math.round(ratio * Math.min(5, 2 * Math.sqrt(pose.zoom)) * (points.length < (scene.isPlace ? 60000 : 9000) ? 2 : 1));
   for (let i = 0; i < points.length; i += 3) {
     const [x, y, depth] = project(points[i], points[i + 1], points[i + 2]);
     // What lies nearer than the cameras is background, and would hide them.
     if (!(depth > DISTANCE - 1.5 && x >= 0 && y >= 0 && x + side < width && y + side < height)) continue;
+    const isNew = showsUnseen.checked && isUnseen[i / 3];
     for (let row = Math.floor(y); row < Math.floor(y) + side; row++) {
       for (let at = row * width + Math.floor(x), end = at + side; at < end; at++) {
         if (depth >= depths[at]) continue;
         depths[at] = depth;
-        for (let c = 0; c < 3; c++) image.data[4 * at + c] = palette[i + c];
+        for (let c = 0; c < 3; c++) image.data[4 * at + c] = isNew ? NEW[c] : colors[i + c];
         image.data[4 * at + 3] = 255;
       }
     }
   }
   context.putImageData(image, 0, 0);
+}
+
+// Ground that nobody has seen goes under the points, as one shape, so that no seams show.
+function drawTiles(project) {
+  const half = scene.tileSide / 2;
+  context.beginPath();
+  for (let i = 0; i < tiles.length; i += 3) {
+    const corners = [[-1, -1], [1, -1], [1, 1], [-1, 1]].map(([x, y]) =>
+      project(tiles[i] + half * x, tiles[i + 1] + half * y, tiles[i + 2]));
+    if (corners.some((corner) => corner[2] < 0.3)) continue;
+    corners.forEach(([x, y], k) => (k ? context.lineTo(x, y) : context.moveTo(x, y)));
+  }
+  context.globalCompositeOperation = "destination-over";
+  context.fillStyle = "rgba(" + NEW + ", 0.35)";
+  context.fill();
+  context.globalCompositeOperation = "source-over";
 }
 
 function colorOf(camera) {
@@ -89,6 +106,7 @@ function draw() {
   canvas.height = Math.max(1, canvas.clientHeight * ratio);
   const project = projector();
   drawPoints(project, ratio);
+  if (showsUnseen.checked) drawTiles(project);
   marks = [...scene.seen, ...scene.candidates]
     .map((camera) => ({ camera, at: project(...camera.eye) }))
     .filter((mark) => mark.at[2] > 0.3)
@@ -144,6 +162,6 @@ canvas.addEventListener("keydown", (event) => {
   event.preventDefault();
   move(...step);
 });
-byUncertainty.addEventListener("change", draw);
+showsUnseen.addEventListener("change", draw);
 window.addEventListener("resize", draw);
 draw();
