@@ -71,7 +71,7 @@ class Sight:
         return is_unseen.view(view.depth.shape[1:])
 
     def best_photograph(self, point: Tensor, eye: Tensor) -> tuple[int, float, float] | None:
-        """The seen camera that best shows `point` from the side of `eye`, and where, from 0 to 1."""
+        """The seen camera that best shows `point` from the side of `eye`, and where in 0 to 1."""
         is_seen, depths, pixels = self._see(point[None], eye, 0.2)
         width, height = CARVING_SIZE
         x, y = (pixels % width + 0.5) / width, (pixels // width + 0.5) / height
