@@ -21,7 +21,7 @@ class NearestFrontier(Planner):
         standoff: How near they must be.
     """
 
-    size, standoff = 1.0, 2.0
+    size, standoff = 0.5, 3.0
 
     def _frontier(self, around, places: Array) -> Array:
         sight = self.sight(around, places)
@@ -47,7 +47,7 @@ class NearestFrontier(Planner):
 
 
 class ActiveGS(Planner):
-    """The rule of ActiveGS (Jin et al., 2025), after its released planner and settings.
+    """The rule of ActiveGS (Jin et al., 2025), after its released planner.
 
     Of 100 candidates, up to 30 face the nearest frontier or doubtful voxels, and the rest are at
     random within `radius`. A candidate's utility is 1000 times the share of all voxels that it sees
@@ -61,7 +61,7 @@ class ActiveGS(Planner):
         glance: Whether it also looks round as the explorer does. The original does not.
     """
 
-    factor, radius, glance = 0.5, 0.5, 1
+    factor, radius, glance = 0.5, 1.5, 1
     _VOXEL = 0.2
 
     def prepare(self, box: Array, seed: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ..mapping.fusion import SurfelMap
+from ..mapping.paths import points_along
 from ..mapping.rgbd import Array, RgbdFrame
 from ..space.depth import DepthViews
 from ..space.raymap import RayMap
@@ -21,6 +22,7 @@ class Atlas:
     Attributes:
         starts: x, y, z and a radius round them that is empty, wherever the robot was put down.
         bumps: x, y and z of obstacles that the camera missed.
+        trail: The voxels that the camera has passed through, counted from the world's origin.
     """
 
     def __init__(self, surface: SurfelMap, space: SpaceMap) -> None:
@@ -29,6 +31,7 @@ class Atlas:
         self.voxel_size, self.max_range = space.voxel_size, space.reach
         self.starts: list[list[float]] = []
         self.bumps: list[list[float]] = []
+        self.trail: set[tuple[int, ...]] = set()
         self._waiting: list[tuple[Array, ...]] = []
 
     @property
@@ -39,6 +42,10 @@ class Atlas:
             self._space.carve(DepthViews(*map(torch.from_numpy, parts)))
             self._waiting = []
         return self._space
+
+    def note_move(self, start: Array, end: Array) -> None:
+        cells = np.floor(points_along(start, end, self.voxel_size / 2, 1000) / self.voxel_size)
+        self.trail.update(map(tuple, cells.astype(int).tolist()))
 
     def add(self, frame: RgbdFrame, pose: Array) -> None:
         space = self.space if len(self._waiting) >= _MOST_WAITING else self._space

@@ -143,7 +143,9 @@ class Explorer:
             atlas.starts.append([*place.tolist(), self.robot.start_radius])
         if not is_blank:
             atlas.add(frame, pose)
-        self._pilot.advance(pose, place if previous is None else np.array(previous), is_blank)
+        last = place if screen.has_jumped else np.array(previous)
+        atlas.note_move(last, place)
+        self._pilot.advance(pose, last, is_blank)
         if len(path := self._pilot.path(pose)):
             return Plan(path, "exploring")
         if is_blank:
@@ -238,6 +240,7 @@ class Explorer:
             "space": space,
             "starts": atlas.starts,
             "bumps": atlas.bumps,
+            "trail": sorted(atlas.trail),
             "screen": asdict(self._screen),
             "pilot": pilot
             and {
@@ -265,6 +268,7 @@ class Explorer:
         surface = SurfelMap.of(Surfels(tensors.pop("surfels").numpy()), about["spacing"])
         self._atlas = Atlas(surface, SpaceMap.unpack(about["space"], tensors))
         self._atlas.starts, self._atlas.bumps = about["starts"], about["bumps"]
+        self._atlas.trail = set(map(tuple, about["trail"]))
         self._screen = Screen(**about["screen"])
         if saved := about["pilot"]:
             pilot = self._start(tuple(saved["size"]), saved["pitch"])

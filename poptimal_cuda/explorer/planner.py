@@ -38,7 +38,7 @@ class Tuning:
     rate: float = 1.0  # square metres that a metre should bring, while any does
     spacing: float = 0.9  # metres between the places that are judged
     detail: float = 0.25  # of a surface, that a first rough look at it misses
-    beyond: float = 1.0  # times what a ray finds in unknown space: more is found from in there
+    beyond: float = 2.5  # times what a ray finds in unknown space: more is found from in there
     path: float = 1.3  # metres that unknown space lets a ray go, on average
     stop: float = 2.0  # radians of turning at a stop
     review: float = 1.3  # metres between two looks round on the way

@@ -17,6 +17,8 @@ from .atlas import Atlas
 from .robots import Body
 
 _TALLEST = 8.0  # metres up and down
+_LEAST = 0.05  # metres between the robot and obstacles, where it has been before
+_TRAIL = 0.25  # metres above or below the camera that count as there
 _LEVELS = 8  # of a byte, to a unit of weight
 _FINE = 3  # cells each way in a voxel, on which obstacles are grown by the robot's radius
 
@@ -129,8 +131,21 @@ class Surroundings:
             is_drop, is_floor = under > 0, (heights < low) & (heights > bottom)
             is_drop[tuple(self._points[:2].compress(is_floor, 1).astype(int))] = False
             blocked[1::_FINE, 1::_FINE] |= is_drop
-        blocked = _dilated(blocked, _FINE * (body.radius + margin) / size, _FINE)
-        return ~(blocked | _dilated(~is_known, body.radius / size, 1))
+        is_near, is_too_near = (
+            _dilated(blocked, _FINE * (body.radius + gap) / size, _FINE) for gap in (margin, _LEAST)
+        )
+        # A gap can look narrower once it is better seen, and the way back must stay open.
+        trail = self._trail[np.abs(self._trail[:, 2] + 0.5 - self._level(z)) * size < _TRAIL]
+        is_trodden = np.zeros_like(is_known)
+        is_trodden[tuple(trail[:, :2].T)] = True
+        is_near &= is_too_near | ~_dilated(is_trodden, 1.5, 1)
+        return ~(is_near | _dilated(~is_known, body.radius / size, 1))
+
+    @cached_property
+    def _trail(self) -> Array:
+        cells = np.array(list(self.atlas.trail), int).reshape(-1, 3)
+        cells -= np.round(self.corner / self.voxel_size).astype(int)
+        return cells[((cells >= 0) & (cells < self.states.shape)).all(1)]
 
     @cached_property
     def _maps(self) -> tuple[Bricks, Bricks, Array]:

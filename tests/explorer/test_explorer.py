@@ -101,6 +101,15 @@ def test_a_door_that_shuts_on_its_way_gives_a_new_plan(run):
     assert run.until().places[:, 0].max() < 2.8
 
 
+def test_it_finds_the_way_back_through_a_gap_that_has_come_to_look_narrow(run):
+    run.until(lambda plan: run.places[-1, 0] > 3.5)
+    y = run.places[np.abs(run.places[:, 0] - 3).argmin(), 1]
+    for side in (-0.3, 0.3):
+        run.explorer.report_obstacle([3, np.floor(10 * y) / 10 + 0.05 + side, 0])
+    lattice = run.explorer._pilot.planner.surroundings(run.places[-1], 9).lattice(0.1)
+    assert lattice.search(run.places[-1], snap=0.3).cost_to(run.places[0]) < 6
+
+
 def test_a_reported_obstacle_is_kept_clear_of(run):
     run.explorer.report_obstacle(glass := [3, 2.35, 0])
     assert np.linalg.norm(run.until().places[:, :2] - glass[:2], axis=1).min() > 0.2
