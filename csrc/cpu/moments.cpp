@@ -6,6 +6,7 @@ namespace poptimal::POPTIMAL_ISA {
 namespace {
 
 constexpr int kRowBits = (1 << Tile::kColumns) - 1;
+constexpr int kAhead = 6;  // entries
 
 template <class L>
 POPTIMAL_INLINE void sum_row(const Splat& splat, const Conic<Lanes>& conic, IntLanes position,
@@ -31,6 +32,12 @@ POPTIMAL_INLINE void sum_row(const Splat& splat, const Conic<Lanes>& conic, IntL
   visit(true);
   while (columns) visit(false);
   row_sums.fold(z.z2, first_row, sums);
+}
+
+template <class L>
+POPTIMAL_INLINE void prefetch_to_write(const float* sums, size_t row) {
+  for (int i = 0; i < L::kStride + 8; i += 16)  // a row may start halfway along a cache line
+    __builtin_prefetch(sums + row * L::kStride + std::min(i, L::kStride - 1), 1);
 }
 
 // Returns how much of the list is used.
@@ -75,6 +82,13 @@ void sum_tile(const Context& context, const Moments& p, const Splat* splats, con
   const int used = first_pass(p, splats, list, tile, states);
   charge(context, Stage::kBlend);
   for (int position = used - 1; position >= 0; --position) {
+    // In order of depth, the splats and their sums lie anywhere in memory.
+    if (position >= kAhead) {
+      const int index = list.order[position - kAhead].index, slot = list.slots[index];
+      prefetch_to_write<L>(p.sums, slot);
+      if (partials) prefetch_to_write<L>(partials, index);
+      __builtin_prefetch(&splats[slot].conic), __builtin_prefetch(&splats[slot].depth);
+    }
     uint64_t cells = list.spare[position].cells;
     if (!cells) continue;
     const int index = list.order[position].index, slot = list.slots[index];
@@ -82,7 +96,6 @@ void sum_tile(const Context& context, const Moments& p, const Splat* splats, con
     const bool alone = in_one_tile(splat), partial = partials && !alone;
     float* out =
         partial ? partials + size_t(index) * L::kStride : p.sums + size_t(slot) * L::kStride;
-    for (int i = 0; i < L::kSums; i += 16) __builtin_prefetch(out + i, 1);
     const Conic<Lanes> conic = broadcast(splat.conic);
 
     Lanes sums[L::kStride];
@@ -92,7 +105,8 @@ void sum_tile(const Context& context, const Moments& p, const Splat* splats, con
     POPTIMAL_UNROLL
     for (int i = L::kSums; i < L::kStride; ++i) sums[i] = 0.f;
     static constexpr float kZeros[L::kStride] = {};
-    const float* before = alone || partial ? kZeros : out;
+    const float* const sources[2] = {out, kZeros};  // a branch here could not be foreseen
+    const float* before = sources[alone | partial];
     POPTIMAL_UNROLL
     for (int i = 0; i < L::kSums; i += 4)
       store_quad(out + i, load_quad(before + i) +

@@ -60,6 +60,7 @@ void clear_sums(const Context& context, const Moments& p, const Bins& bins) {
     const int end = bins.part_start(p, part + 1);
     for (int slot = bins.part_start(p, part); slot < end; ++slot) {
       float* sums = p.sums + size_t(slot) * p.stride;
+      __builtin_prefetch(p.sums + size_t(std::min(slot + 24, end - 1)) * p.stride, 1);
       sums[0] = 0.f;
       if (!in_one_tile(bins.splats[slot])) std::fill_n(sums, p.stride, 0.f);
     }

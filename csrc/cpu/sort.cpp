@@ -5,6 +5,7 @@ namespace poptimal::POPTIMAL_ISA {
 namespace {
 
 constexpr int kShortList = 24;
+constexpr int kAhead = 48;  // entries
 constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
 
 void insertion_sort(SortKey* keys, int length) {
@@ -22,6 +23,7 @@ void sort_by_depth(const TileList& list, const Splat* splats) {
   // Depths are positive, so their bits sort as they do.
   uint32_t nearest = UINT32_MAX, farthest = 0;
   for (int i = 0; i < list.length; ++i) {
+    __builtin_prefetch(&splats[list.slots[std::min(i + kAhead, list.length - 1)]].depth);
     uint32_t depth;
     std::memcpy(&depth, &splats[list.slots[i]].depth, sizeof depth);
     list.order[i] = {depth, i};

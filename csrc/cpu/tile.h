@@ -155,6 +155,8 @@ POPTIMAL_INLINE int forward(const Splat* splats, const TileList& list,
     uint64_t reached[kGroup], visited = 0;
     for (int i = 0; i < count; ++i) slots[i] = list.slots[list.order[position + i].index];
     pad_ids(slots, count);
+    for (int i = position + kGroup; i < std::min(position + 2 * kGroup, list.length); ++i)
+      __builtin_prefetch(splats + list.slots[list.order[i].index]);
     for (int i = 0; i < count; i += kLanes) find_cells(splats, slots + i, list, reached + i);
 
     const uint64_t open = tile.open;
