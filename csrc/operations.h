@@ -249,6 +249,7 @@ struct Factorize {
   float* factor;  // [Gaussians, factor_stride]
   int factor_stride;
   double* traces;  // [Gaussians], if given: tr(Sigma)
+  int idle;        // see factorize_small
 
   POPTIMAL_INLINE size_t row(int i) const { return rows ? rows[i] : i; }
   POPTIMAL_INLINE const float* scales_of(size_t row) const {

@@ -84,7 +84,7 @@ void factorize(const Context& context, const Factorize& p) {
     if (blocks) return factorize_blocks(p, first, end);
     for (int i = first; i < end; ++i) {
       const size_t row = p.row(i);
-      factorize_small(Alone{}, p.columns, p.structure, p.values, row, p.regularization,
+      factorize_small(Alone{}, p.columns, p.structure, p.values, p.idle, row, p.regularization,
                       p.scales_of(row), p.factor + row * p.factor_stride,
                       p.traces ? p.traces + row : nullptr);
     }

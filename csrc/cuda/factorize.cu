@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) factorize_small_kernel(Factoriz
   const int i = blockIdx.x * kWarps + threadIdx.x / kWarp;
   if (i >= p.count) return;
   const size_t row = p.row(i);
-  factorize_small(Warp{int(threadIdx.x % kWarp)}, p.columns, p.structure, p.values, row,
+  factorize_small(Warp{int(threadIdx.x % kWarp)}, p.columns, p.structure, p.values, p.idle, row,
                   p.regularization, p.scales_of(row), p.factor + row * p.factor_stride,
                   p.traces ? p.traces + row : nullptr);
 }

@@ -148,15 +148,18 @@ class Engine {
     const int64_t count = values.size(0);
     const int width = factor_width(structure, change, columns);
     require(bool(scales) == (change == Change::kScaledFall), "scales go with scaled_fall");
+    const int idle = scales && structure == Structure::kDiagonal
+                         ? std::max<int>(0, values.size(1) - columns.size)
+                         : 0;
     run(backend_->factorize,
         Factorize{columns, structure, change, regularization,
-                  to_values(place_, values, structure, columns.size),
+                  to_values(place_, values, structure, columns.size + idle),
                   scales ? scales->data<float>("scales", place_, {count, columns.size}) : nullptr,
                   quats.data<float>("quats", place_, {count, 4}),
                   rows ? rows->data<int64_t>("rows", place_, {Tensor::kAny}) : nullptr,
                   int(rows ? rows->size(0) : count),
                   factor.data<float>("factor", place_, {count, width}), width,
-                  traces ? traces->data<double>("traces", place_, {count}) : nullptr});
+                  traces ? traces->data<double>("traces", place_, {count}) : nullptr, idle});
   }
 
   void pair_eigenvalues(const Tensor& values, const Tensor& out) const {

@@ -16,7 +16,7 @@ class FactoredCriterion(Criterion):
     factor: Tensor  # [N, factor width]: of Sigma = (H + lambda I)^-1
     traces: Tensor  # [N]: tr(Sigma), if they are needed
     trace: float  # their weighted sum
-    scales: Tensor | None = None  # [N, D]: for "scaled_fall", which factorizes S H S + I
+    scales: Tensor | None = None  # [N, columns]: for "scaled_fall", which factorizes S H S + I
 
     def factorize(self, rows: Tensor | None = None) -> None:
         if rows is None:

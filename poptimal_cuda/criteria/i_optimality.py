@@ -23,7 +23,7 @@ class IOptimality(FactoredCriterion):
     # Both were chosen by experiment: docs/results.md.
     PRIOR_VIEWS = 0.5  # the prior is worth this many average views
     AREA_POWER = 0.25  # a Gaussian counts as this power of the pixels that it covers
-    scales: Tensor  # [N, D]: the prior's standard deviations; 0 for what does not count
+    scales: Tensor  # [N, scaled.size]: the prior's standard deviations; 0 for what does not count
     coverage: Tensor  # [N]: in proportion to the pixels that each covers in an average view
     areas: Tensor  # [N]: how much each counts, with the caller's weights
     prior_views: Sequence[int]  # among the targets
@@ -35,9 +35,14 @@ class IOptimality(FactoredCriterion):
         # sh_rest would outnumber all else by three to one, and tells little that sh_dc does not.
         groups = self.structure.parameters.groups
         self.counted = [group for group in groups if group != "sh_rest"] or ["sh_rest"]
+        if self.structure.name == "diagonal":  # it comes last, so the kernels can stop before it
+            self.scaled = Parameters.parse(self.counted, self.structure.parameters.sh_degree)
+        else:
+            self.scaled = self.structure.parameters
+        self.columns = self.scaled.columns
 
     def prepare(self, ranks: Ranks) -> None:
-        own, counted = self.structure.parameters, self.counted
+        own, counted = self.scaled, self.counted
         summed = Parameters.parse([*counted, "sh_dc"], own.sh_degree)
         with ranks.together():
             self.scales = Diagonal(own).zeros(len(self.history), self.pipeline.device)

@@ -67,15 +67,16 @@ POPTIMAL_INLINE void factorize_pair(const PairSpectrum& pair, double lambda, flo
   rotation[1] = cosine * tangent;
 }
 
-// For the diagonal and for block2. `scales` and `trace`, for tr(Sigma), may be null.
+// For the diagonal and for block2. `scales` and `trace`, for tr(Sigma), may be null. A diagonal's
+// rows go on for `idle` parameters after the columns, which have a scale of 0 and a variance of 1.
 template <class Group>
 POPTIMAL_INLINE void factorize_small(const Group& group, const Columns& columns,
-                                     Structure structure, const void* values, size_t row,
+                                     Structure structure, const void* values, int idle, size_t row,
                                      double lambda, const float* scales, float* factor,
                                      double* trace) {
   const int size = columns.size;
   if (structure == Structure::kDiagonal) {
-    const float* entries = static_cast<const float*>(values) + row * size;
+    const float* entries = static_cast<const float*>(values) + row * (size + idle);
     for (int i = group.rank; i < size; i += Group::kSize) {
       const float entry = scales ? minimum(entries[i] * scales[i] * scales[i], 1e30f) : entries[i];
       factor[i] = 1.f / (entry + float(lambda));
@@ -95,7 +96,7 @@ POPTIMAL_INLINE void factorize_small(const Group& group, const Columns& columns,
   double sum = 0;
   for (int i = group.rank; i < size; i += Group::kSize) sum += factor[i];
   sum = group.total(sum);
-  if (group.rank == 0) *trace = sum;
+  if (group.rank == 0) *trace = sum + idle;
 }
 
 // A block's lower triangle, row by row, which is turned in place into Q's.
