@@ -199,7 +199,7 @@ class Inputs:
         if lens:
             return relens(generated, size or centered_size(lens), lens)
         # The same field of view along the shorter side.
-        focal = (generated.Ks[:, 0, 0] * min(size) / generated.sizes.min(1)).tolist()
+        focal = generated.Ks[:, 0, 0].numpy() * min(size) / generated.sizes.min(1)
         return relens(generated, size, [np.median(focal)] * 2 + [size[0] / 2, size[1] / 2])
 
     def to_capture(self, cameras: Cameras) -> Cameras:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,7 +47,8 @@ def any_transparent(bases: Sequence[Path]) -> bool:
     """Whether a background shows through any of a few of the images, spread over the list."""
     files = [file for base in bases if (file := find_image(base))]
     for file in files[:: len(files) // 8 + 1]:
-        with naming(file), decoding(), open_image(file) as image:
+        # A damaged one is named by whatever needs its pixels.
+        with suppress(ValueError), decoding(), open_image(file) as image:
             transparent = "A" in image.getbands() or "transparency" in image.info
             if transparent and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
                 return True

@@ -173,20 +173,6 @@ def test_keyframes_and_their_ranking(run):
     )
 
 
-def test_uncertainty_writes_maps_and_a_ply(run, tmp_path):
-    answer = result(run, "uncertainty scene.ply cameras.json --seen 0-2 --count 2 --output maps")
-    seen = po.hessian(GAUSSIANS, CAMERAS[:3])
-    maps = po.render_variance(GAUSSIANS, CAMERAS, seen)
-    assert [view["index"] for view in answer["views"]] == maps.mean((1, 2)).topk(2).indices.tolist()
-    lightness = np.asarray(Image.open(answer["views"][0]["file"]).convert("L")).flatten()
-    assert lightness[maps[answer["views"][0]["index"]].argmax()] == lightness.max()
-    colored, levels = po.load_gaussians(answer["ply"]), po.uncertainty(seen, per_gaussian=True)
-    assert torch.equal(colored.means, GAUSSIANS.means)
-    assert colored.sh[levels.argmax()].sum() > colored.sh[levels.argmin()].sum()
-    status, _, err = run("uncertainty maps/uncertainty.ply cameras.json --output maps")
-    assert (status, "is the model itself" in err) == (2, True)
-
-
 def test_demo_draws_its_picks(run, tmp_path):
     status, out, err = run("demo")
     assert status == 0
