@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor
 
-from ..errors.record import LONGEST
 from ..io.photographs import Photograph, pinholes_of
 from ..scene.cameras import Cameras
 from ..scene.settings import Color
@@ -16,9 +15,7 @@ class _Readable(Sequence[Tensor | None]):
     """Each is read when it is asked for. One that cannot be read is named once, and is None."""
 
     def __init__(self, files: list[Photograph | None], cameras: Cameras, background: Color) -> None:
-        sizes = cameras.sizes
-        small = cameras.resized(sizes * (LONGEST / sizes.max(1, keepdims=True)).clip(max=1))
-        self._files, self._lenses, self._background = files, pinholes_of(small), background
+        self._files, self._lenses, self._background = files, pinholes_of(cameras), background
 
     def __len__(self) -> int:
         return len(self._files)
