@@ -53,6 +53,7 @@ def pose_information(
     *,
     depth_weight: float = 0.0,
     pixel_weights: Tensor | None = None,
+    min_alpha: float = 0.0,
     settings: RenderSettings | None = None,
     max_memory: int | None = None,
 ) -> Tensor:
@@ -60,7 +61,8 @@ def pose_information(
 
     A twist is a translation and then a rotation in the camera's frame, with viewmat <- exp(twist)
     viewmat. For pixel noise of deviation s, a pose that is fitted to the view has the covariance
-    s^2 times this matrix's inverse. The arguments are those of `hessian`.
+    s^2 times this matrix's inverse. The arguments are those of `pose_gauss_newton`, and
+    `depth_weight` is that of `hessian`.
 
     >>> covariances = 0.02**2 * pose_information(gaussians, cameras).inverse()
     """
@@ -68,7 +70,8 @@ def pose_information(
     settings = resolve_settings(settings, gaussians.settings)
     weight = as_number("depth_weight", depth_weight, 0, 1e15)
     pipeline = pipeline_for(gaussians, cameras, settings, max_memory, pixel_weights, weight)
-    return _fit(pipeline, pipeline.pixels, PoseLoss()).information
+    loss = PoseLoss(min_alpha=as_number("min_alpha", min_alpha, 0, 1))
+    return _fit(pipeline, pipeline.pixels, loss).information
 
 
 def pose_gauss_newton(
