@@ -2,11 +2,14 @@
 
 import functools
 import math
+import runpy
 
 import pytest
 import torch
+from scipy.stats import chi2
 
 import poptimal_cuda as po
+from poptimal_cuda.scene.synthetic import knot
 
 from .. import scenes
 from ..compare import assert_blocks_close, assert_close, assert_near_largest
@@ -167,3 +170,25 @@ def test_bad_arguments(options, message):
     options = {"images": torch.zeros(1, 21, 26, 3)} | options
     with pytest.raises(ValueError, match=message):
         po.pose_gauss_newton(scenes.random_gaussians(0, 5), scenes.sphere(1), **options)
+
+
+def test_the_example_tracks_a_frame_from_far_off(request):
+    track = runpy.run_path(str(request.config.rootpath / "examples/track_camera.py"))["track"]
+    gaussians, video = knot(800), po.Cameras.orbit(60, 3, width=64, height=48)
+    photo, depth, _ = po.render(gaussians, video[1])
+    found = track(gaussians, video[0], photo[0], depth[0])
+    assert (found.centers - video[1].centers).norm() < 1e-3  # from 0.3
+
+
+def test_a_trackers_scatter_is_what_the_information_predicts():
+    gaussians, truth, count, deviation = knot(300), scenes.sphere(3, 32, 24)[1], 100, 0.02
+    photo, generator = po.render(gaussians, truth).color, torch.Generator().manual_seed(0)
+    photos = photo + deviation * torch.randn(count, 24, 32, 3, generator=generator)
+    cameras = po.apply_twists(truth[[0] * count], torch.full((count, 6), 0.003))
+    for _ in range(3):
+        cameras = po.apply_twists(cameras, po.pose_gauss_newton(gaussians, cameras, photos).step())
+    motions = cameras.viewmats @ truth.viewmats.inverse()
+    twists = torch.cat([motions[:, :3, 3], motions[:, [2, 0, 1], [1, 2, 0]]], dim=1)
+    squares = (twists @ po.pose_information(gaussians, truth)[0] * twists).sum() / deviation**2
+    low, high = chi2.ppf([0.025, 0.975], 6 * count)
+    assert low < squares < high
