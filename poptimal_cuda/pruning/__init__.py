@@ -1,0 +1,1 @@
+"""Smaller models that look like the original."""
