@@ -41,10 +41,14 @@ if TYPE_CHECKING:
     from .scene.settings import RenderSettings as RenderSettings
     from .scene.twists import apply_twists as apply_twists
     from .space.space_map import SpaceMap as SpaceMap
-    from .views.gaussian_gains import gaussian_gains as gaussian_gains
     from .views.directions import Direction as Direction
     from .views.directions import directions_to as directions_to
+    from .views.gaussian_gains import gaussian_gains as gaussian_gains
+    from .views.localization import PoseErrors as PoseErrors
+    from .views.localization import pose_errors as pose_errors
+    from .views.paths import score_paths as score_paths
     from .views.proposals import propose_views as propose_views
+    from .views.refinement import refine_views as refine_views
     from .views.scoring import score_views as score_views
     from .views.selection import Selection as Selection
     from .views.selection import removal_losses as removal_losses
@@ -69,6 +73,7 @@ _MODULE_FROM_NAME = {
     "Gaussians": "scene.gaussians",
     "Hessian": "raster.hessians",
     "History": "raster.history",
+    "PoseErrors": "views.localization",
     "PoseFit": "raster.poses",
     "RenderSettings": "scene.settings",
     "Rendering": "raster.rendering",
@@ -84,15 +89,18 @@ _MODULE_FROM_NAME = {
     "load_cameras": "io.cameras",
     "load_gaussians": "io.splats",
     "load_scene": "io.outputs",
+    "pose_errors": "views.localization",
     "pose_gauss_newton": "raster.poses",
     "pose_information": "raster.poses",
     "predict_error": "errors.model",
     "propose_views": "views.proposals",
+    "refine_views": "views.refinement",
     "removal_losses": "views.selection",
     "render": "raster.rendering",
     "render_variance": "views.variance",
     "save_cameras": "io.saving",
     "save_gaussians": "io.ply",
+    "score_paths": "views.paths",
     "score_views": "views.scoring",
     "select_keyframes": "views.selection",
     "select_views": "views.selection",

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,7 @@ from ..space.space_map import SpaceMap
 from ..util.checks import check_type
 from ..util.progress import Progress, check_progress
 from .greedy import Greedy, as_count
+from .localization import lost_views
 from .scorer import Scorer, start_scorer
 from .scoring import as_costs
 from .screening import Screen
@@ -44,6 +46,7 @@ class Choice(NamedTuple):
     gains: list[float]
     new_space: list[float] | None  # the share of each pick's gain that is unseen space
     first_gains: list[float]  # [C]: each candidate's by itself, estimated if it was screened out
+    lost: dict[int, str]  # why `max_pose_error` ruled each of these out. Their first gains are 0
 
 
 def select_views(
@@ -54,6 +57,7 @@ def select_views(
     count: int = 1,
     criterion: CriterionLike = DEFAULT,
     screening: bool = True,
+    max_pose_error: float | None = None,
     regularization: float | None = None,
     targets: Cameras | None = None,
     space: SpaceMap | None = None,
@@ -75,8 +79,11 @@ def select_views(
     Gaussians, and only those that could win are scored in full. The gains returned are exact, and
     the sample is always the same. With `screening=False` the picks are exactly the greedy ones.
 
+    With `max_pose_error`, in the scene's units, it passes over views in which a camera could not
+    find its position that well, such as those of a blank wall. `pose_errors` gives the reasons.
+
     Raises:
-        ValueError: If no candidate has any gain.
+        ValueError: If no candidate has any gain, or too few are within `max_pose_error`.
 
     >>> best = select_views(gaussians, candidates, seen, count=3)
     >>> candidates[best.indices].names
@@ -88,6 +95,7 @@ def select_views(
         count=count,
         criterion=criterion,
         screening=screening,
+        max_pose_error=max_pose_error,
         regularization=regularization,
         targets=targets,
         space=space,
@@ -118,6 +126,7 @@ def choose_views(
     count: int,
     criterion: CriterionLike = DEFAULT,
     screening: bool = True,
+    max_pose_error: float | None = None,
     costs: Tensor | None = None,
     group: Any = None,
     **options: Any,
@@ -128,9 +137,10 @@ def choose_views(
         check_type("candidates", candidates, Cameras)
         check_type("screening", screening, bool)
         count, prices = as_count(count, len(candidates)), as_costs(costs, len(candidates)).tolist()
-        scorer = start_scorer(
-            gaussians, candidates, seen, criterion, ranks, count, prices, screening, **options
-        )
+        shared = count, prices, screening, max_pose_error
+        scorer = start_scorer(gaussians, candidates, seen, criterion, ranks, *shared, **options)
+        memory = options.get("max_memory")
+        lost = lost_views(gaussians, candidates, seen, max_pose_error, count, memory)
     chosen = scorer.criterion
     screens = screening and is_worth_sketching(chosen)
     if screens and scorer.pipeline.device.type == "cpu":
@@ -140,6 +150,7 @@ def choose_views(
     chosen.prepare(ranks)
     with ranks.together():
         search = Greedy(scorer, prices, ranks, _start_screen(scorer) if screens else None)
+    search.left = search.left[~np.isin(search.left, list(lost))]
     picks: list[int] = []
     gains: list[float] = []
     for pick, value in search.picks(count):
@@ -151,7 +162,8 @@ def choose_views(
     if chosen.new_space is not None:  # only the rank that scored a pick knows its share
         own = [chosen.new_space[pick] for pick in picks]
         shares = ranks.maximum(torch.tensor(own, dtype=torch.float64, device="cpu")).tolist()
-    return Choice(picks, gains, shares, search.first_gains.tolist() if picks else [])
+    first_gains = search.first_gains.nan_to_num(neginf=0).tolist() if picks else []
+    return Choice(picks, gains, shares, first_gains, lost)
 
 
 def _start_screen(scorer: Scorer) -> Screen:
