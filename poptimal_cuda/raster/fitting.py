@@ -50,8 +50,11 @@ def gauss_newton(
 
     The other arguments are those of `hessian`.
 
-    >>> fit = gauss_newton(gaussians, cameras, photos, parameters=["sh_dc"])
-    >>> gaussians.sh[:, 0] -= 0.2 * fit.gradient / (fit.hessian.diagonal() + 1e-3)
+    Do not step by the gradient over the diagonal, which wrecks a model. `damped_step` makes this
+    call, and takes a step that is safe on all parameters:
+
+    >>> step = damped_step(gaussians, cameras, photos)
+    >>> step.fit.loss, step.loss, step.gaussians  # the loss before and after, and the new model
     """
     weight = depth_weight_for(depths, depth_weight)
     pipeline, result = start_hessian(
