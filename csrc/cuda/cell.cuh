@@ -115,9 +115,13 @@ __device__ __forceinline__ Pixel<float, int> forward(const Cell& cell, const Spl
       }
     }
     __syncwarp();
-    for (const Staged *splat = staged, *end = staged + ranking.count; splat != end; ++splat) {
-      const float weight = blend_forward(cell.power(*splat), splat->position, settings, pixel);
-      if constexpr (kCompositing) visit(weight, *splat, pixel);
+#ifdef __CUDACC__
+#pragma unroll 4  // so that the visits' loads and exponentials overlap
+#endif
+    for (int i = 0; i < ranking.count; ++i) {
+      const Staged& splat = staged[i];
+      const float weight = blend_forward(cell.power(splat), splat.position, settings, pixel);
+      if constexpr (kCompositing) visit(weight, splat, pixel);
     }
     __syncwarp();
     if (!__ballot_sync(kAllLanes, pixel.is_open(settings))) break;
