@@ -39,6 +39,9 @@ _STAGE_FROM_KERNEL = {
     "accumulate_kernel": "chain_rule",
     "score_": "chain_rule",
     "projected_factor_kernel": "chain_rule",
+    "motion_kernel": "chain_rule",
+    "pose_gradient_kernel": "chain_rule",
+    "pose_kernel": "blend",
 }
 
 

@@ -60,6 +60,7 @@ def test_generated_scenes_are_seeded_and_in_view(kind):
 
 def test_the_command_writes_what_it_prints(tmp_path, monkeypatch, capsys, threads, machine):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "gsplat", None)  # its first use compiles for many minutes
     line = "bench --gaussians 300 --views 2 --size 40x30 --repeats 2 --threads 2 --structure block2"
     assert main([*line.split(), "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
