@@ -26,7 +26,12 @@ if TYPE_CHECKING:
     from .io.ply import save_gaussians as save_gaussians
     from .io.saving import save_cameras as save_cameras
     from .io.splats import load_gaussians as load_gaussians
+    from .pruning.importance import importance as importance
+    from .pruning.levels import Level as Level
+    from .pruning.levels import levels_of_detail as levels_of_detail
+    from .pruning.levels import prune as prune
     from .raster.accumulation import hessian as hessian
+    from .raster.descent import damped_step as damped_step
     from .raster.fitting import GaussNewton as GaussNewton
     from .raster.fitting import gauss_newton as gauss_newton
     from .raster.hessians import Hessian as Hessian
@@ -65,14 +70,15 @@ _MODULE_FROM_NAME = {
     "Cameras": "scene.cameras",
     "Chunk": "criteria.custom",
     "Direction": "views.directions",
-    "ErrorModel": "errors.model",
     "Drone": "explorer",
+    "ErrorModel": "errors.model",
     "Explorer": "explorer",
-    "GroundRobot": "explorer",
     "GaussNewton": "raster.fitting",
     "Gaussians": "scene.gaussians",
+    "GroundRobot": "explorer",
     "Hessian": "raster.hessians",
     "History": "raster.history",
+    "Level": "pruning.levels",
     "PoseErrors": "views.localization",
     "PoseFit": "raster.poses",
     "RenderSettings": "scene.settings",
@@ -82,10 +88,13 @@ _MODULE_FROM_NAME = {
     "SpaceMap": "space.space_map",
     "apply_twists": "scene.twists",
     "choose_frames": "errors.keyframes",
+    "damped_step": "raster.descent",
     "directions_to": "views.directions",
     "gauss_newton": "raster.fitting",
     "gaussian_gains": "views.gaussian_gains",
     "hessian": "raster.accumulation",
+    "importance": "pruning.importance",
+    "levels_of_detail": "pruning.levels",
     "load_cameras": "io.cameras",
     "load_gaussians": "io.splats",
     "load_scene": "io.outputs",
@@ -94,6 +103,7 @@ _MODULE_FROM_NAME = {
     "pose_information": "raster.poses",
     "predict_error": "errors.model",
     "propose_views": "views.proposals",
+    "prune": "pruning.levels",
     "refine_views": "views.refinement",
     "removal_losses": "views.selection",
     "render": "raster.rendering",
