@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..space.arguments import MILLIMETRES, as_amounts, as_depths, as_float32, as_points
+from ..space.arguments import as_amounts, as_float32, as_points
 from ..space.kernels import engine_for
 from ..space.lenses import as_views
 from ..util.checks import as_floats, as_integer, as_number, as_tensor, check_choice
+from ..util.units import MILLIMETRES, WRONG_UNIT, as_depths
 from .bank import FeatureBank
 
 _PAIRS = 1 << 19  # of a frame and a point, at a time
-_WRONG_UNIT = 30  # depths this many times those of the points are in another unit
 
 
 def lift_features(
@@ -67,7 +67,7 @@ def lift_features(
             > 0
         )
     elif gate == "depth":
-        depths = as_depths(depth, frames)
+        depths = as_depths("depth", depth, frames, "H", "W")
     slack, bins = (
         as_number("tolerance", tolerance, 0, 1e9),
         as_integer("zbuffer_size", zbuffer_size, 1, 4096),
@@ -103,7 +103,7 @@ def lift_features(
             )
             ratios = (measured / (seen.distance if is_range else seen.depth)).where(passes, 0)
             compared += torch.stack(
-                [((ratios > r) & ratios.isfinite()).sum() for r in (0, _WRONG_UNIT)]
+                [((ratios > r) & ratios.isfinite()).sum() for r in (0, WRONG_UNIT)]
             )
             passes = passes & ((1 / ratios - 1).abs() <= slack)
         elif gate == "zbuffer":
@@ -117,7 +117,7 @@ def lift_features(
         totals += weights.sum(0)
         counts += weights.sign().sum(0).long()
     if gate == "depth" and 10 * compared[1] > 9 * compared[0]:
-        raise ValueError(f"depth is over {_WRONG_UNIT} times that of the points: {MILLIMETRES}")
+        raise ValueError(f"depth is over {WRONG_UNIT} times that of the points: {MILLIMETRES}")
     features = sums.div_(totals.where(totals > 0, 1)[:, None])
     return FeatureBank(points, features, counts, trust, in_view, visible, *ids, gate, str(source))
 

@@ -54,7 +54,14 @@ def _read_columns(path: Path, **kinds: str) -> NDArray[Any]:
             path, "rt", encoding="utf-8-sig"
         ) as file,
     ):
-        names = [name.strip() for name in next(csv.reader([file.readline(1 << 16)]), [])]
+        heading = file.readline(1 << 16)
+        delimiter = max(",;\t", key=heading.count)  # a spreadsheet may have saved it with another
+        names = [
+            name.strip().lower() for name in next(csv.reader([heading], delimiter=delimiter), [])
+        ]
+        lines = (line for line in file if line.strip(f"{delimiter} \r\n"))
+        if delimiter != ",":
+            lines = (line.replace(",", ".") for line in lines)
         if missing := [name for name in kinds if name not in names]:
             raise ValueError(f"it has no column {missing[0]}, so it is not that kind of MPS file")
         # The last column is read too, so that a row that is cut off shows.
@@ -63,9 +70,9 @@ def _read_columns(path: Path, **kinds: str) -> NDArray[Any]:
             warnings.simplefilter("ignore")  # numpy remarks on a file without rows
             try:
                 return np.loadtxt(
-                    filter(str.strip, file),
+                    lines,
                     row,
-                    delimiter=",",
+                    delimiter=delimiter,
                     quotechar='"',
                     usecols=columns,
                     ndmin=1,

@@ -97,6 +97,8 @@ def _read_file(path: Path, start: bytes, size: Pair | None, lens: list[float] | 
             return poses.read_llff(path)
     refuse_stand_ins(start)
     text = decode(start).lstrip()
+    if not start.strip():
+        raise ValueError("it is cut off: it is empty")
     if text.split()[:1] == ["ply"] or "\0" in text:
         raise ValueError("it is not JSON or a table of poses, so it holds no cameras")
     if path.suffix.lower() != ".json" and not text.startswith(("{", "[")):

@@ -39,6 +39,8 @@ def _read(index: bytes, fetch: Callable[[str], bytes]) -> Gaussians:
         raise ValueError("it is gsplat's PNG compression, and not a SOG: use the trainer's ply")
     if meta.get("model") == "2dgs":
         raise ValueError("it holds 2D Gaussians (2DGS), not 3D ones")
+    if "mins" in meta["quats"]:
+        raise ValueError("it is an early SOG, whose rotations are not packed: export it again")
     count = int(meta["means"]["shape"][0] if version == 1 else meta["count"])
     check_gaussians(count, 16 if "shN" in meta else 1)
 

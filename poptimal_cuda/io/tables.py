@@ -23,6 +23,7 @@ _TUM_SIZE = (640, 480)
 _TUM_COLUMNS = ["name", "x", "y", "z", "qx", "qy", "qz", "qw"]
 _POSE = ["x", "y", "z", "qw", "qx", "qy", "qz"]
 _LENS = ["fx", "fy", "cx", "cy", "width", "height"]
+_COMMENT = re.compile(r'"?#(?!N/A|[A-Z/0]+[!?])')  # but not a spreadsheet's error, such as #REF!
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
@@ -32,7 +33,7 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
     check_cameras(len(lines))
     columns, has_heading, names, rows = _TUM_COLUMNS, False, [], []
     for number, line in enumerate(lines, start=1):
-        is_comment = (line := line.strip(" ")).lstrip('"').startswith("#")
+        is_comment = bool(_COMMENT.match(line := line.strip(" ")))
         cells = _cells(line.lstrip("# ") if is_comment else re.sub(r"\s#[^\"]*$", "", line))
         if not rows and set(_POSE) <= set(heading := list(map(_column_of, cells))):
             columns, has_heading = heading, True
@@ -48,6 +49,8 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
             names.append(row.get("name", str(len(rows))).removeprefix("'"))
             wanted = _POSE + _LENS * (set(_LENS) <= set(columns))
             rows.append([_number(row[column], number) for column in wanted])
+            if set(".,") <= set("".join(row[column] for column in wanted)):
+                raise ValueError(f"line {number} has numbers with a comma, and others with a point")
     if not rows and not has_heading and any(line.strip()[:1] not in "#" for line in lines):
         raise ValueError("it is neither JSON nor a table of poses, such as a TUM trajectory")
     has_lenses = set(_LENS) <= set(columns)

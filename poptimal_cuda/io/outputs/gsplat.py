@@ -65,7 +65,7 @@ def read(folder: Path, model: Path | None, data: Path | None) -> Scene:
 def _refuse_other_kinds(config: Config) -> None:
     if config.get("model_type").startswith("2dgs"):
         raise ValueError("it is from gsplat's 2DGS trainer, so it holds 2D Gaussians, not 3D ones")
-    if (lens := config.get("camera_model", "pinhole")) != "pinhole":
+    if (lens := config.get("camera_model", "pinhole")).lower() != "pinhole":
         raise not_a_pinhole(lens)
     if config.flag("app_opt", "false"):
         raise ValueError("the colors come from an appearance network (app_opt), not from SH")

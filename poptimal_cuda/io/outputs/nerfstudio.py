@@ -115,6 +115,8 @@ def _with_shared_lens(file: Path, parser: str) -> Any:
         raise ValueError(f"it is cut off, or is not JSON: {error}") from error
     if isinstance(content, dict) and isinstance(listed := content.get("frames"), list):
         listed += content.get("test_frames", []) * (parser == "scannetpp")
+        if parser == "instant_ngp" and "y_fov" not in content:  # it then takes fl_x for both axes
+            content |= {"fl_y": None, "camera_angle_y": None}
         bending = {*KEYS, "distortion_params"}
         shared = content.keys() & {"fl_x", "fl_y", "cx", "cy", "w", "h"}
         for key in shared | (bending if bending & content.keys() else set()):
