@@ -21,9 +21,12 @@ from ..io.saving import Columns, save_listing
 from ..io.splats import read_model
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
-from ..scene.settings import RenderSettings, resolve_settings
+from ..scene.settings import Color, RenderSettings, resolve_settings
+from ..scene.similarity import transformed
 
 _INDICES = r"\[?[\d,\s-]*\]?"  # in brackets, as a log prints them
+_RANKING = ("select", "score", "keyframes")  # commands that write no Gaussians
+_IN_MODEL_FRAME = ("box", "start", "up", "generate", "height")
 
 
 class _Views(NamedTuple):
@@ -50,6 +53,7 @@ class Inputs:
         self._anchor: Scene | None = None  # which ties the model to a capture's frame
         self._frame: str | None = getattr(arguments, "frame", None)
         self._seen_text: str | None = getattr(arguments, "seen", None)
+        self._background: Color | None = getattr(arguments, "background", None)
         self._seen: _Views | None = None
         self.gaussians: Gaussians
         self.model: Path
@@ -73,7 +77,7 @@ class Inputs:
         is_captures = not has_files or is_loose(arguments.model)
         frame = self._frame if is_captures or self._frame == STATED else None
         self.scene = self._anchor = scene = load_scene(
-            arguments.model, data=arguments.data, frame=frame
+            arguments.model, data=arguments.data, frame=frame, background=self._background
         )
         self.gaussians, self.model = scene.gaussians, scene.model
         self.listings.append(scene.listing)
@@ -115,7 +119,12 @@ class Inputs:
             seen if _has_photographs(seen) or not _has_photographs(self.listing) else self.listing
         )
         self._anchor = loose.join(
-            model, first, indices if first is seen else [], self._frame, must_fit=first is seen
+            model,
+            first,
+            indices if first is seen else [],
+            self._frame,
+            must_fit=first is seen,
+            background=self._background,
         )
 
         def placed(listing: Listing) -> Cameras:
@@ -128,6 +137,19 @@ class Inputs:
             self._seen = _Views(
                 seen, self.cameras if seen is self.listing else placed(seen), indices
             )
+        uses_coordinates = any(getattr(self.arguments, name, None) for name in _IN_MODEL_FRAME)
+        if self.arguments.command in _RANKING and self.arguments.cameras and not uses_coordinates:
+            self._move_into_capture(self._anchor)
+
+    def _move_into_capture(self, anchor: Scene) -> None:
+        """A diagonal Hessian depends a little on the axes, but an export should change no pick."""
+        if np.allclose(np.abs(anchor.to_model), np.eye(4)):
+            return
+        self.gaussians = transformed(self.gaussians, np.linalg.inv(anchor.to_model))
+        self.cameras, self.up = anchor.to_capture(self.cameras), None
+        if self._seen:
+            self._seen = self._seen._replace(cameras=anchor.to_capture(self._seen.cameras))
+        anchor.to_model = np.eye(4)
 
     def _read(self, path: Path) -> Listing:
         arguments, undistorted = self.arguments, bool(self.scene and self.scene.undistort)
@@ -180,8 +202,8 @@ class Inputs:
 
     def settings(self) -> RenderSettings:
         stated = resolve_settings(None, self.gaussians.settings)
-        if background := getattr(self.arguments, "background", None):
-            return dataclasses.replace(stated, background=background)
+        if self._background:
+            return dataclasses.replace(stated, background=self._background)
         for listing in [] if self._anchor and self._anchor.knows_background else self.listings:
             if any_transparent(listing.images):
                 raise ValueError(

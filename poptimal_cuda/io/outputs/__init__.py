@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from ...scene.settings import Color
 from ..cameras import read_listing
 from ..splats import is_unpacked_sog, read_model
 from . import gsplat, inria, loose, nerfstudio, splatam
@@ -31,6 +32,7 @@ def load_scene(
     *,
     data: str | os.PathLike[str] | None = None,
     frame: str | None = None,
+    background: Color | None = None,
 ) -> Scene:
     """Reads the output of Inria's trainer, FisherRF, gsplat, nerfstudio's splatfacto or SplaTAM.
 
@@ -43,6 +45,7 @@ def load_scene(
         data: The capture that it was trained on, if it is no longer where the trainer noted.
         frame: How the capture's cameras reach the model's frame, where that is open or the
             photographs do not fit. The error lists the choices.
+        background: In place of what the files or the photographs say.
 
     >>> scene = load_scene("output/garden")
     >>> seen = hessian(scene.gaussians, scene.cameras[scene.seen])
@@ -51,7 +54,9 @@ def load_scene(
     path.stat()
     if capture and is_loose(path):
         listing = read_listing(capture)
-        return loose.join(read_model(path), listing, listing.photographed(), frame)
+        return loose.join(
+            read_model(path), listing, listing.photographed(), frame, background=background
+        )
     found = outputs_under(path) if path.is_dir() else [root] if (root := output_of(path)) else []
     if len(found) > 1:
         listed = ", ".join(str(output.relative_to(path)) for output in found[:4])
@@ -62,7 +67,7 @@ def load_scene(
             "(gsplat), dataparser_transforms.json (nerfstudio) or params.npz (SplaTAM)"
         )
     scene = reader(found[0], None if path.is_dir() else path, capture)
-    scene.check(frame)
+    scene.check(frame, background)
     return scene
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.settings import RenderSettings
+from ...scene.settings import Color, RenderSettings
 from .. import colmap, frames
 from ..cameras import read_listing
 from ..frames import NERFSTUDIO_FILE, Frame, half_turn
@@ -26,6 +26,7 @@ def join(
     frame: str | None,
     *,
     must_fit: bool = True,
+    background: Color | None = None,
 ) -> Scene:
     """`frame` is a frame's name, or the path of a dataparser_transforms.json."""
     gaussians, stated = model.gaussians, model.gaussians.settings
@@ -46,7 +47,7 @@ def join(
         any(scene.settings.background),
     )
     scene.knows_antialiasing = False
-    scene.learn_rules(fit)
+    scene.learn_rules(fit, background)
     return scene
 
 

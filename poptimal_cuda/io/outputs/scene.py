@@ -10,7 +10,7 @@ import numpy as np
 
 from ...scene.cameras import Cameras
 from ...scene.gaussians import Gaussians
-from ...scene.settings import RenderSettings, resolve_settings
+from ...scene.settings import Color, RenderSettings, resolve_settings
 from ...util.checks import check_type
 from .. import frames, rules
 from ..cameras import read_listing
@@ -133,17 +133,21 @@ class Scene:
             question.photographs = []  # nothing points to another frame
         return question
 
-    def check(self, frame: str | None) -> None:
+    def check(self, frame: str | None, background: Color | None) -> None:
         """Raises unless the model fits the capture's photographs, if there are any."""
-        if self.listing.images:
-            likely, listed = [Frame("capture", self.to_model)], self.listing.photographs
-            question = Question(
-                self.model, self.gaussians, self.listing, listed, self.seen or [], likely
-            )
-            self.learn_rules(question.settle(frame)[1])
+        fit, listed = None, self.listing.photographs
+        if listed:
+            likely, seen = [Frame("capture", self.to_model)], self.seen or []
+            _, fit = Question(
+                self.model, self.gaussians, self.listing, listed, seen, likely
+            ).settle(frame)
+        self.learn_rules(fit, background)
 
-    def learn_rules(self, fit: Fit | None) -> None:
-        """Takes from the photographs what no file states."""
+    def learn_rules(self, fit: Fit | None, background: Color | None) -> None:
+        """Takes from the photographs what no file states, and the caller does not."""
+        if background is not None:
+            self.gaussians.settings = replace(self.settings, background=background)
+            self.knows_background = True
         if fit is None:
             return
         stated, listed = self.settings, self.listing.photographs
