@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import os
 import runpy
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +22,7 @@ from poptimal_cuda.cli import main
 
 from ..compare import assert_close
 from .cases import cameras, cloud
+from .oracle import NOT_INSTALLED
 
 TABLE = "-2.7,-4.2,-1.4,-1.2,-2.7,-0.7"
 IDENTITY = [1.0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0]
@@ -35,16 +38,30 @@ def pose_of(matrix):
     return torch.cat([matrix[..., :3, :3].flatten(-2), matrix[..., :3, 3]], -1)
 
 
+@pytest.fixture(scope="module")
+def oracle():
+    """Asks projectaria_tools in another interpreter, as it has no build for the newest Pythons."""
+    python = os.environ.get("POPTIMAL_ARIA_PYTHON") or sys.executable
+
+    @cache
+    def ask(question):
+        command = [python, "-I", Path(__file__).with_name("oracle.py")]
+        done = subprocess.run(command, input=question, capture_output=True, text=True)
+        if done.returncode == NOT_INSTALLED:
+            pytest.skip(f"{python} cannot import projectaria_tools: set POPTIMAL_ARIA_PYTHON")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    return lambda points, **lens: ask(json.dumps({"points": points.tolist(), **lens}))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_fisheye624_is_projectaria_tools(device, dtype):
-    oracle = pytest.importorskip("projectaria_tools.core.calibration")
-    model = oracle.CameraProjection(
-        oracle.CameraModelType.FISHEYE624, np.array([610.5, 712.3, 705.9, *DISTORTION])
-    )
-    points = torch.cat([cloud(0, 2000, 4), torch.tensor([[0, 0, 1], [1e-6, 0, 1]])]).to(dtype)
-    found = aria.Views.from_efm3d(fisheye(), torch.eye(4)).project(points.to(device))
+def test_fisheye624_is_projectaria_tools(device, dtype, oracle):
+    points = torch.cat([cloud(0, 2000, 4), torch.tensor([[0, 0, 1], [1e-6, 0, 1]])])
+    pixels = oracle(points, parameters=[610.5, 712.3, 705.9, *DISTORTION])
+    found = aria.Views.from_efm3d(fisheye(), torch.eye(4)).project(points.to(device, dtype))
     inside = found.inside[0].cpu()
-    expected = np.array([model.project(point) for point in points[inside].double().numpy()])
+    expected = np.array(pixels)[inside.numpy()]
     assert inside[-2:].all()
     assert inside.sum() > 300
     assert_close(found.pixels[0].cpu()[inside] - 0.5, expected, atol=1e-3)
@@ -122,14 +139,15 @@ def test_mps_files_as_they_are_saved(data, tmp_path):
     assert observed.tolist() == [[True, False, True], [False] * 3]
 
 
-def test_the_calibration_is_projectaria_tools(data):
-    oracle = pytest.importorskip("projectaria_tools.core.mps")
+def test_the_calibration_is_projectaria_tools(data, oracle):
     path, points = data / "aria/online_calibration.jsonl", cloud(0, 300, 4).double()
-    for theirs in oracle.read_online_calibration(str(path))[0].camera_calibs:
-        camera = aria.mps.load_calibration(path, theirs.get_label()).camera
+    by_label = oracle(points, calibration=str(path))
+    assert len(by_label) == 3
+    for label, pixels in by_label.items():
+        camera = aria.mps.load_calibration(path, label).camera
         found = aria.Views.from_efm3d(camera, torch.eye(4)).project(points)
-        local = theirs.get_transform_device_camera().inverse() @ points[found.inside[0]].numpy().T
-        expected = np.array([theirs.project_no_checks(point) for point in local.T])
+        expected = np.array(pixels)[found.inside[0].numpy()]
+        assert len(expected) > 20
         assert_close(found.pixels[found.inside] - 0.5, expected, atol=1e-3)
 
 
