@@ -23,6 +23,7 @@ from .ply_format import Element, Header, read_header, read_vertices, require_byt
 
 _RGB = ["red", "green", "blue"]
 _OUR_SETTINGS = "poptimal-settings 1 "  # then `RenderSettings` as JSON, or null
+_THINNEST = 1e-12  # stands for a scale of 0
 _FEWEST = 16  # rows from whose range their unit can be told
 # By a column that only they have. Their other columns alone would render wrongly.
 _OTHER_KINDS = {
@@ -78,7 +79,7 @@ def save_gaussians(gaussians: Gaussians, path: str | os.PathLike[str]) -> None:
     lines = ["ply", "format binary_little_endian 1.0"]
     lines += ["comment SplatRenderMode: mip"] * bool(settings and settings.antialiased)
     # Some viewers fail on any comment, so there is none unless something would be lost.
-    if settings or _are_activated(logits):
+    if settings or _activated(logits, log_scales):
         lines += [f"comment {_OUR_SETTINGS}{json.dumps(settings and dataclasses.asdict(settings))}"]
     lines += [f"element vertex {len(means)}"]
     lines += [f"property {'float' if is_exact else 'double'} {axis}" for axis in "xyz"]
@@ -110,25 +111,40 @@ def _read_plain(path: Path, file: BinaryIO, header: Header) -> Gaussians:
     if groups[4] == _RGB:
         sh = (sh / (255 if codes["red"] == "u1" else 1) - 0.5) / SH_DC
     logits = opacities[:, 0]
-    if groups[3] == ["opacity_linear"] or codes["opacity"] == "u1":
+    is_linear = groups[3] == ["opacity_linear"] or codes["opacity"] == "u1"
+    is_ours = any(comment.startswith(_OUR_SETTINGS) for comment in header.comments)
+    activated = [] if is_ours or is_linear else _activated(logits, scales)
+    if is_linear or "opacities" in activated:
         logits = (logits / (255 if codes[groups[3][0]] == "u1" else 1)).clamp(max=1).logit()
-    elif _are_activated(logits) and not any(c.startswith(_OUR_SETTINGS) for c in header.comments):
-        logits, are_lengths = logits.logit(), bool((scales >= 0).all())
-        scales = scales.log() if are_lengths else scales
-        what = "opacities and scales" if are_lengths else "opacities"
-        message = f"{path}: its {what} are read as they stand, since no opacity is outside 0 to 1"
-        warnings.warn(message, stacklevel=1)
+    if "scales" in activated:
+        scales = scales.clamp(min=_THINNEST).log()
+    if activated:
+        warnings.warn(
+            f"{path}: its {' and '.join(activated)} are read as they stand, since their range is "
+            "not that of the raw values that trainers store",
+            stacklevel=1,
+        )
     if filters:
         scales, logits = _filtered(scales, logits, filters[0])
     return Gaussians(means, scales, quats, logits, sh.unflatten(1, (sh.shape[1] // 3, 3)))
 
 
-def _are_activated(opacities: Tensor) -> bool:
-    """As logits, these would all be from 50% to 73% opaque, which no training leaves."""
+def _activated(opacities: Tensor, scales: Tensor) -> list[str]:
+    """Which of the two are stored as they are rendered, and not as logits or logarithms.
+
+    No training leaves all Gaussians from 50% to 73% opaque, which is what logits from 0 to 1 are.
+    Nor does it leave most of them just over one unit wide, with a long tail above and none below.
+    """
     if len(opacities) < _FEWEST:
-        return False
+        return []
     low, high = opacities.nan_to_num(0.5).aminmax()
-    return bool(low >= 0 and high <= 1 and high - low > 0.1)
+    are_shares = bool(low >= 0 and high <= 1)
+    are_varied = are_shares and bool(high - low > 0.1)
+    are_lengths = not (scales < 0).any()
+    if are_lengths and not are_varied:
+        middle = scales.nanmedian()
+        are_lengths = bool(0 < middle < 0.5 and (scales > 2 * middle).any())
+    return ["opacities"] * (are_varied or (are_shares and are_lengths)) + ["scales"] * are_lengths
 
 
 def _filtered(log_scales: Tensor, logits: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:

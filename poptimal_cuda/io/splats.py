@@ -51,6 +51,7 @@ def checked(gaussians: Gaussians, path: Path) -> Gaussians:
         plain.prepared().check()  # so that a bad value is blamed on this file
     except ValueError:
         is_sound = ~plain.logit_opacities.isnan() & (plain.log_scales < torch.inf).all(1)
+        is_sound &= plain.quats.any(1)  # rows that an exporter left blank
         for values in (plain.means, plain.quats, plain.sh.flatten(1)):
             is_sound &= values.isfinite().all(1)
         if not 0 < (dropped := int((~is_sound).sum())) <= len(plain) // 2:
@@ -58,8 +59,8 @@ def checked(gaussians: Gaussians, path: Path) -> Gaussians:
         first, plain = int(is_sound.byte().argmin()), plain[is_sound]
         plain.prepared().check()
         warnings.warn(
-            f"{path}: {dropped:,} of {len(is_sound):,} Gaussians are not finite and are left out, "
-            f"from row {first:,} on",
+            f"{path}: {dropped:,} of {len(is_sound):,} Gaussians are not finite or have no "
+            f"rotation, and are left out, from row {first:,} on",
             stacklevel=1,
         )
     return plain

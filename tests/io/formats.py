@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import torch
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from ..reference import renderer
 
@@ -158,6 +159,61 @@ def sog_files(g, **changes):
     return files | {
         "meta.json": json.dumps({"version": 2, "count": len(g), **meta, **changes}).encode()
     }
+
+
+def sog_version_1(g):
+    """It has ranges in place of codebooks, and a logit for the opacity."""
+    files = sog_files(g.replace(logit_opacities=((g.logit_opacities + 4) / 8).logit()))
+    meta = json.loads(files["meta.json"])
+    del meta["version"], meta["count"]
+    meta["means"]["shape"] = [len(g), 3]
+    for name, ends in (("scales", [4] * 3), ("sh0", [4] * 4), ("shN", 4)):
+        ranges = {"mins": np.negative(ends).tolist(), "maxs": ends}
+        meta[name] = {"files": meta[name]["files"], **ranges}
+    return files | {"meta.json": json.dumps(meta).encode()}
+
+
+def sog_version_3(g):
+    """It has rotation vectors, and the root of the opacity."""
+    roots = g.logit_opacities.sigmoid().sqrt() * 204 / 255
+    files = sog_files(g.replace(logit_opacities=roots.logit()), version=3)
+    vectors = Rotation.from_quat(g.quats.roll(-1, 1).numpy()).as_rotvec() / math.pi
+    levels = np.round(127 * vectors + 128).astype(np.uint8)
+    Image.fromarray(levels[None]).save(data := io.BytesIO(), "PNG")
+    return files | {"quats.webp": data.getvalue()}
+
+
+def glb(g, node=None, generator="a test"):
+    """As the numbers stand, with the rotations as interleaved shorts."""
+    unit = torch.nn.functional.normalize(g.quats).roll(-1, 1)
+    shorts = np.zeros((len(g), 6), "<i2")
+    shorts[:, :4] = (unit * 32767).round()
+    columns = {"SCALE": g.log_scales.exp(), "OPACITY": g.logit_opacities.sigmoid()}
+    for k, values in enumerate(g.sh.unbind(1)):
+        columns[f"SH_DEGREE_{math.isqrt(k)}_COEF_{k - math.isqrt(k) ** 2}"] = values
+    columns = {f"KHR_gaussian_splatting:{name}": v for name, v in columns.items()}
+    data, views = shorts.tobytes(), [{"buffer": 0, "byteStride": 12}]
+    accessors = [{"componentType": 5122, "normalized": True, "type": "VEC4"}]
+    for values in (columns := columns | {"POSITION": g.means}).values():
+        views.append({"buffer": 0, "byteOffset": len(data)})
+        accessors.append({"componentType": 5126, "type": "VEC3" if values.ndim > 1 else "SCALAR"})
+        data += values.contiguous().numpy().tobytes()
+    names = ["KHR_gaussian_splatting:ROTATION", *columns]
+    primitive = {"attributes": {name: index for index, name in enumerate(names)}, "mode": 0}
+    about = {
+        "asset": {"version": "2.0", "generator": generator},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"children": [1], **(node or {})}, {"mesh": 0}],
+        "meshes": [{"primitives": [primitive | {"extensions": {"KHR_gaussian_splatting": {}}}]}],
+        "accessors": [a | {"bufferView": i, "count": len(g)} for i, a in enumerate(accessors)],
+        "bufferViews": views,
+        "buffers": [{"byteLength": len(data)}],
+    }
+    text = json.dumps(about).encode()
+    text += b" " * (-len(text) % 4)
+    chunks = struct.pack("<I4s", len(text), b"JSON") + text
+    chunks += struct.pack("<I4s", len(data), b"BIN") + data
+    return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
 
 
 def saved(content):

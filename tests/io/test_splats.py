@@ -97,6 +97,62 @@ def test_a_spz_can_state_its_axes_and_antialiasing(load, version, code, flips):
     assert loaded.settings == po.RenderSettings(antialiased=True)
 
 
+@pytest.mark.parametrize("files", [formats.sog_version_1, formats.sog_version_3])
+def test_the_other_versions_of_sog(load, files):
+    loaded, expected = load(formats.zipped(files(scene(2, 40)))), scene(2, 40)
+    assert_close(loaded.logit_opacities.sigmoid(), expected.logit_opacities.sigmoid(), atol=6e-3)
+    assert_alike(loaded.replace(logit_opacities=expected.logit_opacities), expected)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_spz_need_not_be_gzipped(load, version):
+    assert_alike(load(gzip.decompress(formats.spz(SMALL, version))), SMALL)
+
+
+def test_a_gltf_is_placed_by_its_nodes_and_turned_to_the_axes_of_a_ply(load):
+    node = {"rotation": [0.5, -0.1, 0.7, 0.5], "scale": [2, 2, 2], "translation": [1, 2, 3]}
+    placement = np.eye(4)
+    placement[:3, :3] = 2 * renderer.rotation(torch.tensor([0.5, 0.5, -0.1, 0.7]).double()).numpy()
+    placement[:3, 3] = 1, 2, 3
+    gaussians, cameras = scene(3, 40), scenes.sphere(3)
+    moved = cameras.transformed(np.diag([-1, -1, 1, 1]) @ placement)
+    image = po.render(load(formats.glb(gaussians, node)), moved).color
+    assert (image - po.render(gaussians, cameras).color).abs().mean() < 2e-5
+
+
+@needs_safe_torch
+def test_rows_that_diverged_are_dropped_with_a_note(load):
+    broken = SMALL.clone()
+    broken.means[3, 1], broken.log_scales[5, 0], broken.sh[9, 2, 1] = (
+        torch.nan,
+        torch.inf,
+        torch.nan,
+    )
+    broken.quats[11] = 0
+    with pytest.warns(UserWarning, match="4 of 12 Gaussians are not finite .* from row 3"):
+        loaded = load(formats.gsplat_checkpoint(broken))
+    assert torch.equal(loaded.sh, SMALL.sh[[0, 1, 2, 4, 6, 7, 8, 10]])
+
+
+@needs_safe_torch
+def test_a_checkpoint_of_gsplats_2dgs_trainer_is_refused(load, tmp_path):
+    write(tmp_path / "cfg.json", {"model_type": "2dgs"})
+    with pytest.raises(ValueError, match="2DGS trainer"):
+        load(formats.gsplat_checkpoint(SMALL), "ckpts/ckpt_6999.pt")
+    with pytest.raises(ValueError, match="2DGS trainer"):
+        po.load_scene(tmp_path)
+
+
+def test_lack_of_memory_is_not_called_damage(load, monkeypatch):
+    def refuse(*_, **__):
+        raise MemoryError
+
+    content = formats.splat(SMALL)
+    monkeypatch.setattr(np, "fromfile", refuse)
+    with pytest.raises(ValueError, match="not enough free memory"):
+        load(content, "a.splat")
+
+
 def test_a_sog_may_be_unpacked(tmp_path):
     for name, content in formats.sog_files(SMALL, model="antialiased").items():
         write(tmp_path / name, content)
@@ -169,7 +225,13 @@ FAULTS = {
     "SOG of version 4": lambda: formats.zipped(formats.sog_files(SMALL, version=4)),
     "2DGS": lambda: formats.zipped(formats.sog_files(SMALL, model="2dgs")),
     "gzipped, but is not a .spz": lambda: gzip.compress(b"ply" * 9),
-    "zip archive, but not": lambda: formats.zipped({"a.txt": b""}),
+    "zip archive, but not .* unpack a.ply": lambda: formats.zipped({"a.ply": b""}),
+    "Git LFS pointer": lambda: b"version https://git-lfs.github.com/spec/v1",
+    "mirrors or stretches": lambda: formats.glb(SMALL, {"scale": [1, 2, 1]}),
+    "is it a mesh": lambda: formats.glb(SMALL).replace(
+        b'{"KHR_gaussian_splatting": ', b'{"KHR_gaussian_splitting": '
+    ),
+    "cut off: it has 900 of": lambda: formats.glb(SMALL)[:900],
 }
 CHECKPOINT_FAULTS = {
     "appearance network": lambda: formats.gsplat_checkpoint(SMALL, app_module={}),
@@ -245,11 +307,11 @@ def test_the_four_playbot_files_agree(data):
     assert ((images[:, None] - images) ** 2).flatten(2).mean(2).max() < 10**-3.5
 
 
-def test_every_real_file_gives_gains_from_generated_candidates(data):
+def test_every_real_file_gives_gains(data):
     paths = [path for path in data.glob("splats/*") if path.suffix != ".json"]
     assert len(paths) > 10
     for path in paths:
         gaussians = po.load_gaussians(path)
-        cameras = po.propose_views(gaussians, count=4).scaled(0.1)
+        cameras = around(gaussians, 3, (48, 48))
         gains = po.score_views(gaussians, cameras[1:], po.hessian(gaussians, cameras[0]))
         assert ((gains > 0) & gains.isfinite()).all(), path
