@@ -37,8 +37,8 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
         cells = _cells(line.lstrip("# ") if is_comment else re.sub(r"\s#[^\"]*$", "", line))
         if not rows and set(_POSE) <= set(heading := list(map(_column_of, cells))):
             columns, has_heading = heading, True
-        elif is_comment or not cells or (not rows and not any(map(_NUMBER.fullmatch, cells))):
-            continue  # or a title
+        elif is_comment or not cells or (not rows and _is_title(cells)):
+            continue
         elif len(cells) < len(columns) or (len(cells) > len(columns) and not has_heading):
             raise ValueError(
                 f"it is cut off, or is not a TUM trajectory: line {number} has {len(cells)} "
@@ -79,6 +79,11 @@ def _cells(line: str) -> list[str]:
     if delimiter in " \t" and len(line.split()) == len(_TUM_COLUMNS) and '"' not in line:
         return line.split()  # lined up with any mixture of tabs and spaces
     return _cells(cells[0]) if len(cells) == 1 and cells[0] != line.strip() and cells[0] else cells
+
+
+def _is_title(cells: list[str]) -> bool:
+    """Such as "Walk 3". A row of poses is mostly numbers, even if a cell is damaged."""
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) <= min(len(cells), 5)
 
 
 def _has_comma_cells(line: str) -> bool:

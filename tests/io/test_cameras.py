@@ -1,6 +1,7 @@
 """Every format of cameras, and the files that are written."""
 
 import csv
+import io
 import json
 import random
 import struct
@@ -80,6 +81,99 @@ def test_text_as_people_save_it(load, kind, habit):
     assert loaded.names == load(KINDS[kind]).names
 
 
+def as_table(line, heading="", order=range(8)):
+    rows = [row.split() for row in formats.tum(CAMERAS).decode().splitlines() if row[0] != "#"]
+    return (heading + "".join(line([row[i] for i in order]) + "\r\n" for row in rows)).encode()
+
+
+TABLES = {
+    "quoted": as_table(lambda row: ",".join(f'"{cell}"' for cell in row)),
+    "quoted whole": as_table(lambda row: f'"{" ".join(row)}"'),
+    "semicolons and decimal commas": as_table(lambda row: ";".join(row).replace(".", ",") + ";;"),
+    "a title and a heading": as_table(", ".join, "Walk 3,,\n,,\nTime,tx,ty,tz,qx,qy,qz,qw\n"),
+    "EuRoC": as_table(
+        lambda row: ",".join([*row, "0.1"]),
+        "#timestamp, p_R_x [m], p_R_y [m], p_R_z [m], "
+        "q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z [], v\n",
+        (0, 1, 2, 3, 7, 4, 5, 6),
+    ),
+    "UTF-16": as_table("\t".join).decode().encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_tables_as_spreadsheets_save_them(load, name):
+    assert_same(load({"path.TXT": TABLES[name]}))
+
+
+def test_our_own_csv_reads_back(tmp_path):
+    po.save_cameras(CAMERAS, tmp_path / "out.csv", columns={"gain": range(5)})
+    assert_same(loaded := po.load_cameras(tmp_path / "out.csv"))
+    assert loaded.names == CAMERAS.names
+
+
+def test_the_cameras_of_ns_export_and_llff(load):
+    frames = transforms(CAMERAS)["frames"]
+    exported = [
+        {"file_path": f["file_path"], "transform": f["transform_matrix"][:3]} for f in frames
+    ]
+    assert_same(load({"t.json": exported}, intrinsics=LENS))
+    with pytest.raises(ValueError, match="from ns-export, which has no lens"):
+        load({"t.json": exported})
+    right, up, back, place = np.array([f["transform_matrix"] for f in frames])[:, :3].transpose(
+        2, 0, 1
+    )
+    rows = np.stack([-up, right, back, place, np.tile([30, 40, LENS[0]], (5, 1))], axis=2)
+    np.save(data := io.BytesIO(), np.column_stack([rows.reshape(5, 15), np.ones((5, 2))]))
+    assert_same(load({"poses_bounds.npy": data.getvalue()}))
+
+
+def test_a_pose_may_be_scaled_evenly(load):
+    content = transforms(CAMERAS)
+    for frame in content["frames"]:
+        frame["transform_matrix"] = np.multiply(
+            frame["transform_matrix"], [0.01] * 3 + [1]
+        ).tolist()
+    assert_same(load({"t.json": content}))
+
+
+def test_images_of_two_folders_get_two_names(load):
+    content, paths = (
+        transforms(CAMERAS[:3]),
+        ["a/left/0001.png", "a/right/0001.png", "a/left/0002.png"],
+    )
+    for frame, path in zip(content["frames"], paths, strict=True):
+        frame["file_path"] = path
+    assert load({"t.json": content}).names == ["left/0001", "right/0001", "left/0002"]
+
+
+@pytest.mark.filterwarnings("ignore:.*distortion")
+def test_a_subset_is_ready_to_train_on(tmp_path):
+    kept = {"k1": 0.1, "k2": 0, "p1": 0.002, "p2": 0, "aabb_scale": 16}
+    kept["applied_transform"] = [[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]]
+    content = transforms(CAMERAS) | kept | {"ply_file_path": "points.ply", "train_filenames": ["x"]}
+    content["frames"][3] |= {"mask_path": "masks/3.png", "sharpness": 9.5}
+    source, out = write(tmp_path / "capture/t.json", content), tmp_path / "subset.json"
+    po.save_cameras(po.load_cameras(source)[[3, 1]], out, source=source)
+    written = json.loads(out.read_text())
+    assert {key: written[key] for key in kept} == kept
+    assert (written["ply_file_path"], "train_filenames" in written) == ("capture/points.ply", False)
+    first = [written["frames"][0][key] for key in ("file_path", "mask_path", "sharpness")]
+    assert first == ["capture/images/view_3.png", "capture/masks/3.png", 9.5]
+    assert_same(po.load_cameras(out), CAMERAS[[3, 1]])
+
+
+def test_a_subset_of_a_colmap_model_keeps_its_lens(tmp_path):
+    for name, data in formats.colmap(
+        CAMERAS, True, (), ("OPENCV_FISHEYE", 5), [1, 2, 3, 4]
+    ).items():
+        write(tmp_path / "sparse/0" / name, data)
+    named = CAMERAS[0].replace(names=["view_0"])
+    po.save_cameras(named, tmp_path / "subset.json", source=tmp_path)
+    written = json.loads((tmp_path / "subset.json").read_text())
+    assert [written[key] for key in ("camera_model", "k1", "k4")] == ["OPENCV_FISHEYE", 1, 4]
+
+
 def test_a_colmap_model_is_found_from_any_side(load, tmp_path):
     load({name.upper(): content for name, content in KINDS["colmap text"].items()})
     for place in ("sparse", "sparse/0", "sparse/0/IMAGES.TXT"):
@@ -117,6 +211,8 @@ FAULTS = {
         "cameras.txt", lambda text: text.replace(b"\n7", b"\n8")
     ),
     "line 6 has 6 values": changed("path.TXT", lambda text: text.rsplit(b" ", 2)[0]),
+    "line 2 has 'nan' in place": {"path.TXT": b"0 0 0 0 0 0 0 1\n1 0 nan 0 0 0 0 1"},
+    "line 1 has numbers with a comma, and others": {"path.TXT": b"0;1,200;0.5;0;0;0;0;1"},
     "pose 0 has a quaternion of length 2": {"path.TXT": b"0 0 0 0 0 0 0 2"},
     "TUM trajectory, which has no lens": {"poses": formats.tum(CAMERAS)},
     "camera 1: it must have .* without fx": {
