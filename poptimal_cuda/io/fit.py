@@ -16,8 +16,8 @@ from .frames import Frame
 from .likeness import Likeness
 from .photographs import Photograph, Pixels, pinholes_of
 
-# Correlations of detail. Views that were trained on reach 0.8 to 0.97, and a wrong frame 0.25.
-_CERTAIN, _GOOD, _LEAST, _PROMISING = 0.85, 0.75, 0.35, 0.3
+# Correlations of detail. Views that were trained on reach 0.8 to 0.97, and a wrong frame 0.4.
+_CERTAIN, _GOOD, _LEAST, _PROMISING = 0.85, 0.75, 0.5, 0.3
 _NUDGE = 0.1  # what shifting or zooming a true model's render may add
 _FIRST, _BATCH, _MOST = 4, 6, 70  # views
 _MOST_BLANK = 12  # photographs that show nothing, before the rest are taken to be so too
@@ -40,7 +40,7 @@ class Fit(NamedTuple):
     @property
     def is_true(self) -> bool:
         """A poor model matches less well, but no shift or zoom mends it."""
-        return self.is_clear or (self.correlation >= _LEAST and not self.is_displaced)
+        return self.correlation >= _LEAST and not self.is_displaced
 
 
 def best_fit(
@@ -62,14 +62,12 @@ def best_fit(
     for frame in frames:
         trials.append(trial := _Trial(gaussians, album, frame))
         if trial.add(views).correlation > _PROMISING and trial.search(order).is_clear:
-            return trial.fit
+            return trial.verdict()
     ranked = sorted(trials, key=lambda trial: -trial.fit.correlation)
     for trial in dict.fromkeys([*ranked[:2], trials[0]]):
         if trial.search(order).is_clear:
-            return trial.fit
-    fit = max((trial.fit for trial in trials), key=lambda fit: fit.correlation)
-    gains = likeness.nudged(fit.likeness) - fit.likeness.correlations
-    return fit._replace(is_displaced=bool(gains[:2].min() > _NUDGE))
+            return trial.verdict()
+    return max(trials, key=lambda trial: trial.fit.correlation).verdict()
 
 
 class _Album:
@@ -116,6 +114,7 @@ class _Trial:
         self._results: dict[int, tuple[Tensor, Tensor, Pixels]] = {}
         self.correlations: dict[int, float] = {}
         self.fit: Fit
+        self._first: Fit | None = None
 
     def search(self, order: list[int]) -> Fit:
         """A view that was trained on is likely to lie near the best so far, so those come first."""
@@ -130,6 +129,22 @@ class _Trial:
                 break
             self.add(views)
         return self.fit
+
+    def verdict(self) -> Fit:
+        """A shift hardly shows in the views that look along it, which a search is bound to find.
+
+        So the first views, which were not picked for matching, are nudged too.
+        """
+        fit, first = self.fit, self._first
+        if first is None or first.is_clear:
+            return fit
+        nudged = likeness.nudged(first.likeness)
+        are_mended = (nudged > _GOOD) & (nudged > first.likeness.correlations + 2 * _NUDGE)
+        is_displaced = 2 * int(are_mended.sum()) >= max(3, len(are_mended))
+        if not is_displaced and not fit.is_clear:
+            gains = likeness.nudged(fit.likeness) - fit.likeness.correlations
+            is_displaced = bool(gains[:2].min() > _NUDGE)
+        return fit._replace(is_displaced=is_displaced)
 
     def add(self, views: list[int]) -> Fit:
         cameras = self._album.cameras[views].transformed(self._frame.to_model)
@@ -146,6 +161,7 @@ class _Trial:
         self.fit = Fit(
             self._frame, best, Likeness(torch.cat(correlations), torch.cat(psnrs), *shown)
         )
+        self._first = self._first or self.fit
         return self.fit
 
 

@@ -21,7 +21,7 @@ SIDE = 64  # pixels, each way, whatever an image's shape
 BLACK, WHITE = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 _FINEST, _COARSEST = 0.6, 2.0  # standard deviations in pixels, between which detail is compared
 _FAINTEST = 0.003  # the root mean square of detail that is more than a byte's rounding
-_FEWEST = 150  # pixels from which a correlation means something
+_FEWEST = 250  # pixels from which a correlation means something
 
 
 class Likeness(NamedTuple):

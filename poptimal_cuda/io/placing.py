@@ -39,9 +39,12 @@ class Question:
             fit = self._fit([frame := self._named(chosen)])
             return frame, fit if fit and fit.is_true else None
         fit = self._fit(_distinct(chain(self.likely, self.unlikely)))
-        if fit and not fit.is_true and must_fit:
+        # A frame that no file points to has to prove itself.
+        is_likely = fit is not None and any(fit.frame is frame for frame in self.likely)
+        is_true = fit is not None and fit.is_true and (is_likely or fit.is_clear)
+        if fit and not is_true and must_fit:
             raise ValueError(self._misfit(fit))
-        if fit and fit.is_true:
+        if fit and is_true:
             frame, evidence = fit.frame, f" (renders match photographs to {_psnr(fit):.0f} dB)"
         else:
             frame, evidence, fit = self._by_geometry(), "", None
@@ -71,7 +74,7 @@ class Question:
 
     def _misfit(self, fit: Fit) -> str:
         cause = (
-            "They match once shifted or zoomed, so the model or its cameras were moved or scaled"
+            "Views match better shifted or zoomed, so the model was moved or scaled"
             if fit.is_displaced and fit.correlation > 0.2
             else "The model may have been moved, turned or scaled since training, or be of another "
             "capture or COLMAP run, or the poses may be in another convention"
@@ -79,7 +82,7 @@ class Question:
         return (
             f"{self.model} does not fit the photographs of {self.listing.files[0]}: its best "
             f"renders have a PSNR of {_psnr(fit):.1f} dB, and their detail correlates by "
-            f"{fit.correlation:.2f}, where a trained view gives over 0.75. {cause}. Give cameras "
+            f"{fit.correlation:.2f} (a trained view gives over 0.75). {cause}. Give cameras "
             f"in the model's frame, or go on regardless with --frame {STATED}"
         )
 
@@ -90,17 +93,18 @@ class Question:
         if not views or not len(self.gaussians) or (len(frames) == 1 and not self.seen):
             return frames[0]
         sample = views[:: -(-len(views) // _SAMPLE)]
-        if len(frames) == 1 and any(self._count_seeing(frames[0], [view]) for view in sample):
+        most = len(sample) // 4 if self.seen else 0  # that a frame which is ruled out may have
+        if len(frames) == 1 and self._count_seeing(frames[0], sample[: most + 1]) > most:
             return frames[0]
         counts = [self._count_seeing(frame, sample) for frame in frames]
-        if not any(counts):
-            raise ValueError(
-                f"the cameras of {file} see nothing of {self.model}, so the two are in different "
-                f"coordinate frames: give cameras in the model's, or go on with --frame {STATED}"
-            )
-        most = len(sample) // 4 if self.seen else 0  # that a frame which is ruled out may have
         left = [frame for frame, count in zip(frames, counts, strict=True) if count > most]
-        if len(left) == 1 and max(counts) > len(sample) // 2:
+        if not left:
+            raise ValueError(
+                f"{'most' if any(counts) else 'the'} {'seen ' * bool(self.seen)}cameras of {file} "
+                f"see nothing of {self.model}, so the two are likely in different coordinate "
+                f"frames: give cameras in the model's, or go on with --frame {STATED}"
+            )
+        if len(left) == 1 and (len(frames) == 1 or max(counts) > len(sample) // 2):
             return left[0]
         raise ValueError(
             f"{self.doubt}, and {file} has no photographs that could tell: give "

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import poptimal_cuda as po
 from poptimal_cuda.cli import main
@@ -87,6 +88,41 @@ def test_inrias_test_cameras_were_not_seen(tmp_path, order, names, held_out):
     assert (scene.seen, scene.cameras.width) == (list(range(held_out, 10)), 32)
 
 
+@pytest.mark.parametrize(
+    ("names", "seen"),
+    [
+        ("f g i h a b c d e j", range(4, 10)),  # as colmap2nerf leaves the test views
+        ("a b c d e f g h i j", None),
+        ("c a e b j d i g h f", None),
+    ],
+)
+def test_inrias_split_is_not_guessed_from_names_in_no_order(tmp_path, names, seen):
+    scene = po.load_scene(inria(tmp_path, "eval=True", names=names.split()))
+    assert scene.seen == (seen and list(seen))
+
+
+def test_inrias_sizes_are_those_of_the_images_that_it_opened(tmp_path):
+    folder = inria(tmp_path / "run", "images='images_4', resolution=2")
+    assert po.load_scene(folder).cameras.sizes[0].tolist() == [8, 6]
+    (tmp_path / "capture/images_4").mkdir(parents=True)
+    Image.new("RGB", (20, 16)).save(tmp_path / "capture/images_4/000.JPG")
+    scene = po.load_scene(folder, data=tmp_path / "capture")
+    assert scene.cameras.sizes[0].tolist() == [10, 8]
+    assert scene.from_capture(CAMERAS).sizes[0].tolist() == [10, 8]
+
+
+def test_mip_splattings_kernel_size(tmp_path):
+    settings = po.load_scene(inria(tmp_path, "kernel_size=0.1")).gaussians.settings
+    assert settings == po.RenderSettings.inria(antialiased=True, blur=0.1)
+
+
+def test_seen_counts_as_fisherrfs_log_does(tmp_path, capsys):
+    write(inria(tmp_path, "eval=True", [0, 8, 1, 2, 3, 4, 5, 6, 7, 9]) / "init.ckpt", b"")
+    assert main(["score", str(tmp_path), "--seen", "[0, 1, 2]", "--criterion", "T", "--json"]) == 0
+    names = [view["name"] for view in json.loads(capsys.readouterr().out)["scores"]]
+    assert names == ["004", "005", "006", "007", "009"]
+
+
 def test_cfg_args_is_never_run(tmp_path):
     inria(tmp_path, f"eval=open({str(tmp_path / 'sprung')!r}, 'w')")
     with pytest.raises(ValueError, match="cfg_args: "):
@@ -134,7 +170,7 @@ def gsplat_frame(signs):
     return scale * np.column_stack([axes @ turn, -axes @ np.median(points @ turn.T, 0)])
 
 
-def gsplat(root, gaussians, binary=True, **options):
+def gsplat(root, gaussians, binary=True, lens=(), **options):
     lines = {
         "data_dir": "data/garden",
         "data_factor": 2,
@@ -146,7 +182,7 @@ def gsplat(root, gaussians, binary=True, **options):
     write(root / "results/garden/cfg.yml", text.encode())
     write(root / "results/garden/ply/point_cloud_999.ply", ply(OLDER))
     write(root / "results/garden/ply/point_cloud_6999.ply", ply(gaussians))
-    for name, content in formats.colmap(CAMERAS, binary, GAUSSIANS.means.tolist()).items():
+    for name, content in formats.colmap(CAMERAS, binary, GAUSSIANS.means.tolist(), *lens).items():
         write(root / "data/garden/sparse/0" / name, content)
     return root / "results/garden"
 
@@ -172,6 +208,27 @@ def test_gsplats_options(tmp_path):
     assert scene.gaussians.settings.antialiased
     with pytest.raises(ValueError, match=r"cfg\.yml: its camera model is fisheye"):
         po.load_scene(gsplat(tmp_path, GAUSSIANS, camera_model="fisheye"))
+
+
+def test_gsplats_rules_and_lenses(tmp_path):
+    plain = {"normalize_world_space": "false", "data_factor": 1}
+    rules = {"near_plane": 0.2, "eps2d": 0.1, "load_exposure": "true"}
+    scene = po.load_scene(gsplat(tmp_path, GAUSSIANS, **plain, **rules))
+    assert scene.gaussians.settings == po.RenderSettings(near=0.2, blur=0.1, max_alpha=0.99)
+    # As gsplat's own parser gives them.
+    scene = po.load_scene(
+        gsplat(tmp_path, GAUSSIANS, lens=(("OPENCV", 4), [-0.25, 0, 0, 0]), **plain)
+    )
+    assert (scene.cameras.Ks[0, 0, 0].item(), scene.cameras.width) == (
+        pytest.approx(64.5, abs=0.05),
+        63,
+    )
+    fisheye = (("OPENCV_FISHEYE", 5), [0.02, 0, 0, 0])
+    scene = po.load_scene(gsplat(tmp_path, GAUSSIANS, lens=fisheye, **plain))
+    assert_close(scene.cameras.Ks[:, 0, 0], CAMERAS.Ks[:, 0, 0])
+    assert (
+        scene.load_cameras(tmp_path / "data/garden").sizes.tolist() == scene.cameras.sizes.tolist()
+    )
 
 
 NERFSTUDIO_CONFIG = """!!python/object:nerfstudio.engine.trainer.TrainerConfig
@@ -223,6 +280,57 @@ def test_nerfstudio(tmp_path, stated, factor):
         [0, 1, 2, 3, 5, 6, 7, 9],
         po.RenderSettings.gsplat((1, 1, 1)),
     )
+
+
+def with_parser(root, name, *options):
+    folder, tag = nerfstudio(root), f"nerfstudio.data.dataparsers.{name}_dataparser.Config"
+    lines = [
+        "data: data/poster",
+        "pipeline:",
+        " datamanager:",
+        f"  dataparser: !!python/object:{tag}",
+    ]
+    write(folder / "config.yml", "\n".join([*lines, *(f"   {o}" for o in options)]).encode())
+    return folder
+
+
+@needs_safe_torch
+def test_nerfstudios_colmap_parser_counts_by_id_or_takes_a_list(tmp_path):
+    options = (
+        "colmap_path: sparse",
+        "eval_mode: interval",
+        "eval_interval: 4",
+        "downscale_factor: 5",
+    )
+    folder = with_parser(tmp_path, "colmap", *options)
+    for name, content in formats.colmap(CAMERAS, False).items():
+        write(tmp_path / "data/poster/sparse" / name, content.replace(b"view_0", b"view_x"))
+    scene = po.load_scene(folder)
+    assert set(scene.cameras.names) - set(scene.cameras[scene.seen].names) == {
+        "view_x",
+        "view_4",
+        "view_8",
+    }
+    assert scene.cameras.sizes[0].tolist() == [12, 9]  # it rounds down
+    write(tmp_path / "data/poster/train_list.txt", b"view_2.png\r\nview_7.png\r\n")
+    assert po.load_scene(folder).seen == [1, 6]
+
+
+@needs_safe_torch
+def test_nerfstudios_other_parsers(tmp_path):
+    content, folder = transforms(CAMERAS), with_parser(tmp_path, "scannetpp", "scene_scale: 1")
+    split = {"frames": content["frames"][2:], "test_frames": content["frames"][:2]}
+    write(tmp_path / "data/poster/dslr/nerfstudio/transforms.json", content | split)
+    scene = po.load_scene(folder)
+    assert (len(scene.cameras), scene.seen) == (10, list(range(8)))
+
+    (tmp_path / "data/poster/images").mkdir()
+    for view in (1, 2, 5, 7):  # the others were never photographed
+        Image.new("RGB", (64, 48)).save(tmp_path / f"data/poster/images/view_{view}.png")
+    folder = with_parser(tmp_path, "instant_ngp", "eval_mode: interval", "eval_interval: 3")
+    assert po.load_scene(folder).seen == [2, 5]
+    with pytest.raises(ValueError, match="captures cannot be read: give the ply"):
+        po.load_scene(with_parser(tmp_path, "arkitscenes", "scene_scale: 1"))
 
 
 @needs_safe_torch
