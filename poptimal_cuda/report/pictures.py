@@ -66,17 +66,20 @@ def _hatched(picture: Image.Image, where: np.ndarray | bool) -> Image.Image:
 
 
 def ringed(subject: Subject, region: Region) -> Image.Image:
-    """The view that shows most of a region's error, with a ring round it."""
-    camera = subject.candidates[region.view]
-    picture = _enlarged(preview(subject, camera))
-    viewmat, K = (matrices[0] for matrices in camera.resized(np.array([picture.size])).matrices())
-    local = viewmat[:3] @ (*region.center, 1)
-    if local[2] > 0:
-        (x, y, _), radius = K @ local / local[2], K[0, 0] * region.radius / local[2]
-        for color, grown, width in (("white", 2, 7), ((214, 48, 49), 0, 3)):
-            outer = radius + grown
-            corners = (x - outer, y - outer, x + outer, y + outer)
-            ImageDraw.Draw(picture).ellipse(corners, outline=color, width=width)
+    """The region in a ring, from the view that shows most of its error, turned to face it."""
+    view = subject.candidates[region.view]
+    eye, (width, height) = view.centers, view.sizes[0].tolist()
+    distance = math.dist(eye[0].tolist(), region.center)
+    # The tangents of half the ring's angle, and of half the view's across its shorter side.
+    ring = math.tan(math.asin(min(region.radius / distance, 0.7)))
+    half = max(1.3 * ring, min(width, height) / 2 / float(view.Ks[0, 0, 0]))
+    fov = 2 * math.degrees(math.atan(half * width / min(width, height)))
+    facing = Cameras.look_at(eye, region.center, up=subject.up, width=width, height=height, fov=fov)
+    picture = _enlarged(preview(subject, facing))
+    x, y, radius = picture.width / 2, picture.height / 2, min(picture.size) / 2 * ring / half
+    for color, outer, line in (("white", radius + 2, 7), ((214, 48, 49), radius, 3)):
+        corners = (x - outer, y - outer, x + outer, y + outer)
+        ImageDraw.Draw(picture).ellipse(corners, outline=color, width=line)
     return picture
 
 
