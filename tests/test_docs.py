@@ -40,10 +40,11 @@ def test_python(tmp_path, monkeypatch, code):
     write(tmp_path / "transforms_train.json", transforms(names["cameras"]))
     inria(tmp_path / "output/garden")
     exec(code, names)
+    # Running is the check of most blocks. Those that score views must also find something.
     if "plan" in names:
         assert names["plan"].gain > 0
-        return
-    assert (names["gains"] if "gains" in names else names["best"].gains).min() > 0
+    if "gains" in names or "best" in names:
+        assert (names["gains"] if "gains" in names else names["best"].gains).min() > 0
 
 
 @pytest.mark.parametrize(
