@@ -141,13 +141,28 @@ def choose_views(
         scorer = start_scorer(gaussians, candidates, seen, criterion, ranks, *shared, **options)
         memory = options.get("max_memory")
         lost = lost_views(gaussians, candidates, seen, max_pose_error, count, memory)
+    return choose_by(scorer, count, prices, ranks, lost, screening=screening, is_prepared=False)
+
+
+def choose_by(
+    scorer: Scorer,
+    count: int,
+    prices: list[float],
+    ranks: Ranks,
+    lost: dict[int, str],
+    *,
+    screening: bool,
+    is_prepared: bool,
+) -> Choice:
+    """The picks among a scorer's cameras, which are added to its history."""
     chosen = scorer.criterion
     screens = screening and is_worth_sketching(chosen)
     if screens and scorer.pipeline.device.type == "cpu":
         scorer.pipeline.keep_scratch()
     elif count > 1:
         scorer.pipeline.keep_moments(chosen.structure.layout)
-    chosen.prepare(ranks)
+    if not is_prepared:
+        chosen.prepare(ranks)
     with ranks.together():
         search = Greedy(scorer, prices, ranks, _start_screen(scorer) if screens else None)
     search.left = search.left[~np.isin(search.left, list(lost))]
