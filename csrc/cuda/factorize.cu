@@ -16,7 +16,7 @@ struct Warp {
   __device__ __forceinline__ static double root(double x) { return sqrt(x); }
 };
 
-__global__ void __launch_bounds__(kWarps* kWarp) factorize_small_kernel(Factorize p) {
+__global__ void __launch_bounds__(kWarps* kWarp, 4) factorize_small_kernel(Factorize p) {
   const int i = blockIdx.x * kWarps + threadIdx.x / kWarp;
   if (i >= p.count) return;
   const size_t row = p.row(i);
