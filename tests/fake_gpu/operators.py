@@ -76,6 +76,8 @@ class Operators(TorchDispatchMode):
             return
         if name in _INDEXING:
             on_host = self._judge_indexing(name, *arguments[:3])
+        elif name == "index_fill_" and on_host:  # torch 2.16's `x[rows] = 1` moves the rows first
+            on_host = self._judge_indexing(name, arguments[0], arguments[2:3])
         elif name == "fill_" and place_of(arguments[0]) is HOST:
             self.gpu.note("waits", name)
             return
