@@ -2,7 +2,8 @@
 
 A test that takes the `device` fixture runs on the CPU kernels, under the emulator and on "cuda",
 which is the fake GPU unless the machine has a real one. `--exhaustive` adds the other instruction
-sets, the emulator's reverse order, and CUDA as torch's default device.
+sets, CUDA as torch's default device, and the tests marked slow. Under the sanitisers the emulator
+runs its lanes, warps and blocks in reverse.
 """
 
 import ctypes
@@ -20,6 +21,10 @@ from poptimal_cuda.engine import backend, memory
 
 from . import simt
 from .fake_gpu import FakeGPU
+from .kept import kept_on_disk
+from .reference import renderer
+
+renderer.view_blocks = kept_on_disk(renderer.view_blocks)
 
 HAS_GPU = torch.cuda.is_available()
 # The commands choose a device by themselves, so these run on "cuda" without asking for `device`.
@@ -34,6 +39,23 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "fake: its GPU is the fake one, over the CPU kernels")
+    config.addinivalue_line("markers", "slow(on=''): only with --exhaustive, on such machines")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The default device matters to a function's code and not to its cases, so one case has it."""
+    kept, with_default = [], set()
+    for item in items:
+        name = item.callspec.params.get("machine", "") if hasattr(item, "callspec") else ""
+        slow = item.get_closest_marker("slow")
+        if slow and name.startswith(slow.kwargs.get("on", "")) and not config.option.exhaustive:
+            continue
+        if name == "cuda-default":
+            if slow or item.function in with_default:
+                continue
+            with_default.add(item.function)
+        kept.append(item)
+    items[:] = kept
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -46,8 +68,8 @@ def pytest_xdist_auto_num_workers(config):
 def pytest_generate_tests(metafunc):
     is_exhaustive, fastest = metafunc.config.option.exhaustive, backend.CPU_BACKENDS[0]
     if "device" in metafunc.fixturenames:
-        usual = [fastest, "emulated", "cuda"]
-        rare = [*backend.CPU_BACKENDS[1:], "emulated-reversed", "cuda-default"]
+        usual = [fastest, "emulated-reversed" if simt.SANITIZED else "emulated", "cuda"]
+        rare = [*backend.CPU_BACKENDS[1:], "cuda-default"]
     elif metafunc.definition.get_closest_marker("gpu"):
         usual, rare = ["cuda"], []
     elif "fake_gpu" in metafunc.fixturenames or _arranges_its_own_machine(metafunc.function):

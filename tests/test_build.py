@@ -13,7 +13,7 @@ MODULE = backend._native.__file__
 
 
 @pytest.fixture
-def machine(tmp_path, monkeypatch, request):
+def setup_on(tmp_path, monkeypatch, request):
     """Gives setup.py's functions, on a machine with the stated programs and no others."""
     functions = runpy.run_path(str(request.config.rootpath / "setup.py"))
     for name in ("CUDACXX", "POPTIMAL_CUDA_ARCHITECTURES"):
@@ -45,15 +45,15 @@ def machine(tmp_path, monkeypatch, request):
         ((75, 80, 86, 90), "8.6", "9.0;75", "75-real;90"),
     ],
 )
-def test_architectures(machine, monkeypatch, nvcc, gpu, chosen, expected):
+def test_architectures(setup_on, monkeypatch, nvcc, gpu, chosen, expected):
     monkeypatch.setenv("POPTIMAL_CUDA_ARCHITECTURES", chosen)
-    assert f"-DCMAKE_CUDA_ARCHITECTURES={expected}" in machine(nvcc, gpu)["cuda_options"]()
+    assert f"-DCMAKE_CUDA_ARCHITECTURES={expected}" in setup_on(nvcc, gpu)["cuda_options"]()
 
 
-def test_cuda_can_be_left_out(machine, monkeypatch):
-    assert machine()["cuda_options"]() == []
+def test_cuda_can_be_left_out(setup_on, monkeypatch):
+    assert setup_on()["cuda_options"]() == []
     monkeypatch.setenv("POPTIMAL_CUDA_ARCHITECTURES", "none")
-    assert machine([90], "9.0")["cuda_options"]() == []
+    assert setup_on([90], "9.0")["cuda_options"]() == []
 
 
 @pytest.mark.parametrize(
@@ -66,8 +66,8 @@ def test_cuda_can_be_left_out(machine, monkeypatch):
         ({}, False),
     ],
 )
-def test_nvidias_wheels_stand_in_for_a_missing_nvcc(machine, programs, wanted):
-    assert machine(**programs)["wants_nvidia_wheels"]() is wanted
+def test_nvidias_wheels_stand_in_for_a_missing_nvcc(setup_on, programs, wanted):
+    assert setup_on(**programs)["wants_nvidia_wheels"]() is wanted
 
 
 @pytest.mark.skipif(not shutil.which("readelf"), reason="no readelf")

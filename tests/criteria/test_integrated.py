@@ -116,6 +116,7 @@ def test_metres_and_centimetres_give_the_same_picks(structure):
     assert_close(metres.gains, centimetres.gains, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_so_they_do_on_a_real_scene(data):
     gaussians = po.load_gaussians(data / "splats/chair_partial.ply")
     cameras = po.load_cameras(data / "captures/chair/transforms_train.json").scaled(0.5)

@@ -161,9 +161,10 @@ def test_atomics_are_for_each_cell_and_not_for_each_pixel(library):
 
 @pytest.mark.emulated
 @pytest.mark.parametrize(
-    ("call", "launches", "waits"), [("hessian", 27, 1), ("score_views", 29, 2)]
+    ("call", "launches", "waits"), [("hessian", 27, 1), ("score_views", 29, 3)]
 )
 def test_launches_and_waits_for_a_batch(call, launches, waits):
+    """Scoring waits to see that the history fits the model, for the cull, and for the gains."""
     with FakeGPU(emulated=True) as gpu:
         library, gaussians = simt.load()[1], scenes.random_gaussians(0, 20).to("cuda")
         history = [po.hessian(gaussians, scenes.sphere(1))] * (call == "score_views")

@@ -11,6 +11,7 @@ from . import FakeGPU
 CHAIR = "splats/chair_partial.ply captures/chair/transforms_train.json --background black"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "emulated"),
     [

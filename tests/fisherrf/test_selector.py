@@ -29,7 +29,11 @@ def nbvs(selector, count, exit_func=lambda: False, device="cpu"):
 
 
 @pytest.mark.parametrize(
-    "name", ["degree0", "degree3_white", "inside_scene", "playbot_31k_selection"]
+    "name",
+    [
+        *("degree0", "degree3_white", "inside_scene"),
+        pytest.param("playbot_31k_selection", marks=pytest.mark.slow(on="emulated")),
+    ],
 )
 @pytest.mark.parametrize(("key", "value"), [("small_lambda", 1e-6), ("lambda_2", 2)])
 def test_picks_are_fisherrfs_own(device, data, name, key, value):

@@ -109,6 +109,7 @@ def test_ranks_agree_with_one_process_and_fail_together(tmp_path, request):
     assert first[4] == second[4] == ["agreed"] * len(VARIED)
 
 
+@pytest.mark.slow
 def test_the_command_line_under_torchrun(tmp_path):
     files = (
         write(tmp_path / "s.ply", ply_bytes(ply_columns(GAUSSIANS))),

@@ -14,6 +14,7 @@ from .. import scenes
 from ..compare import assert_blocks_close, dense
 
 
+@pytest.mark.slow(on="emulated")
 def test_the_trained_chair_has_its_trainers_psnr(device, data):
     gaussians = po.load_gaussians(data / "splats/chair_trained.ply").to(device)
     cameras = po.load_cameras(data / "captures/chair/transforms_test.json")
