@@ -7,7 +7,7 @@ import torch
 
 import poptimal_cuda as po
 from poptimal_cuda.space.depth import DepthViews
-from poptimal_cuda.space.framing import HIDDEN, SAMPLES, Framing
+from poptimal_cuda.space.framing import HIDDEN, Framing
 from poptimal_cuda.space.new_surface import NewSurface, expected_new_area
 
 from ..compare import assert_close
@@ -91,7 +91,7 @@ def test_framing_follows_its_formula(device):
     framing = Framing.of_pixels(there, focals.to(device)).after(packed, range(1))
     told = told_by(views, focals, weights, framing.samples.cpu())
     before = 0.1 + told[0]
-    expected = (0.1 / before - 0.1 / (before + told)).sum(1) / SAMPLES
+    expected = (0.1 / before - 0.1 / (before + told)).mean(1)
     rows = torch.tensor([3, 1, 2, 0])
     assert_close(framing.gains(packed, rows.to(device)), expected[rows], rtol=2e-3)
     assert framing.share_told() == pytest.approx((told[0] > 0).double().mean().item(), abs=2e-3)

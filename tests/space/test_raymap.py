@@ -49,6 +49,7 @@ def test_the_map_and_its_rays_are_octomaps(device):
     assert_close(rays.free_length + rays.unknown_length, travelled, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_frames_of_the_real_meshes_give_octomaps_cells(data):
     from benchmarks import meshes
 
