@@ -4,7 +4,10 @@ from ..paired import cell, markdown, samples
 from ..store import Record
 from .methods import BEST, BY_MODEL, BY_POSE
 
-HELD_OUT = ("mic", "plush")
+GROUPS = {
+    "held out": ("lounge", "mic", "plush"),
+    "real": ("garden", "lounge", "plush", "redkitchen"),
+}
 
 
 def table(experiment: str, records: list[Record]) -> str:
@@ -36,12 +39,14 @@ def table(experiment: str, records: list[Record]) -> str:
             [method, *row, *(cell(samples(shared, m, method), captures, ".3f") for m in others)]
         )
     text = markdown(["PSNR", *captures, "mean", *map(str.upper, others)], rows)
-    held_out = [capture for capture in captures if capture in HELD_OUT]
+    best = BEST if BEST in methods else "I"
+    groups = {name: [c for c in captures if c in group] for name, group in GROUPS.items()}
+    groups = {name: group for name, group in groups.items() if group}
     leads = [
-        [rival, *by_capture("psnr", BEST, "+.2f", rival)]
-        + [cell(samples(records, "psnr", BEST, rival), held_out, "+.2f")] * bool(held_out)
-        for rival in ("uniform", "random", "farthest", "FisherRF", "T", "D")
-        if rival in methods and BEST in methods
+        [rival, *by_capture("psnr", best, "+.2f", rival)]
+        + [cell(samples(records, "psnr", best, rival), group, "+.2f") for group in groups.values()]
+        for rival in ("uniform", "random", "farthest", "FisherRF", "T", "D", "I")
+        if rival in methods and best in methods and rival != best
     ]
-    heading = [f"Lead of {BEST} over", *captures, "mean", *["held out"] * bool(held_out)]
+    heading = [f"Lead of {best} over", *captures, "mean", *groups]
     return f"{text}\n\n{markdown(heading, leads)}" if leads else text

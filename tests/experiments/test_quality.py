@@ -55,7 +55,8 @@ def test_training_fits_unseen_views_and_grows_the_model(capture):
 
 def test_every_method_runs_paired_and_a_command_resumes(capture, capsys, monkeypatch):
     records = perform("ten", "--seeds", "3")
-    assert {record["method"] for record in records} == {*methods.BY_POSE, *methods.BY_MODEL}
+    papers = {*methods.BY_POSE, *methods.BY_MODEL} - {"explore"}
+    assert {record["method"] for record in records} == papers
     assert len({tuple(record["views"][:2]) for record in records}) == 1
     assert all(len(set(record["views"])) == 10 for record in records)
     assert "Lead of I over" in capsys.readouterr().out
@@ -65,16 +66,21 @@ def test_every_method_runs_paired_and_a_command_resumes(capture, capsys, monkeyp
     assert perform("ten", "--seeds", "3") == records
     with pytest.raises(SystemExit, match="tiny"):
         perform("ten", "--size", "quick")
-    for name in ("leads", "side-by-side"):
-        figures.main([name, "--size", "tiny", "--results", "out", "--device", "cpu"])
-        with Image.open(f"{name}.png") as picture:
-            assert len(picture.getcolors(1 << 20)) > 50
 
 
-@pytest.mark.parametrize(("name", "count"), [("twenty", 20), ("batch", 20), ("keyframes", 10)])
-def test_the_other_protocols(capture, name, count):
-    records = perform(name, "--seeds", "0", "--methods", "uniform", "FisherRF", "I")
-    assert [len(set(record["views"])) for record in records] == [count] * 3
+@pytest.mark.parametrize(
+    ("name", "count", "rows"),
+    [
+        ("twenty", 20, "uniform I"),
+        ("batch", 20, "FisherRF"),
+        ("keyframes", 10, "uniform FisherRF"),
+        ("pools", 12, "explore"),
+        ("lingering", 8, "explore"),
+    ],
+)
+def test_the_other_protocols(capture, name, count, rows):
+    records = perform(name, "--seeds", "0", "--methods", *rows.split())
+    assert [len(set(record["views"])) for record in records] == [count] * len(rows.split())
 
 
 def test_a_picker_never_sees_a_candidates_image_or_a_test_view(capture):
@@ -89,7 +95,9 @@ def test_correlation_and_sparsification(capture):
         assert all(np.array(record["by_gain"]) >= record["by_error"])
         assert record["by_gain"][-1] == pytest.approx(record["by_error"][-1], abs=1e-3)
         assert ("ause" in record) == record["method"].startswith("D")
-    figures.main(["correlation", "--size", "tiny", "--results", "out"])
+    figures.main(["--size", "tiny", "--results", "out"])
+    with Image.open("correlation.png") as picture:
+        assert len(picture.getcolors(1 << 20)) > 50
     errors = torch.arange(1.0, 21)
     assert protocols.sparsification(errors, errors)[::10] == pytest.approx([1, 5.5 / 10.5])
     assert protocols.sparsification(errors, -errors)[10] == pytest.approx(15.5 / 10.5)
