@@ -18,22 +18,11 @@ from .methods import Robot, pick
 from .world import PATCH, room_of
 
 TUNED, HELD_OUT = ("flat0", "shop0", "house"), ("flat7", "shop7", "office")
-METHODS = (
-    *(
-        "random",
-        "farthest:2",
-        "FisherRF",
-        "frontier:0.1",
-        "D",
-        "I",
-        "COVER",
-        "emptiest",
-        "voxels:3",
-    ),
-    *("explore", "explore+depth", "oracle"),
-)
+# The settings after the colons did best in the rooms for tuning.
+BASELINES = ("random", "farthest:1.5", "emptiest", "voxels:2.5", "COVER", "frontier:0.1")
+METHODS = (*BASELINES, "FisherRF", "D", "I", "explore", "explore+depth", "oracle")
 CANDIDATES = 40
-AREA_PER_STEP = 10  # square metres: a run is long enough for the best baselines to pass 70%
+AREA_PER_STEP = 12  # square metres: a run is long enough for the best baselines to pass 70%
 PSNR_EVERY = 4  # steps
 COVERED, REFINING_STEPS = 0.9, 15
 
@@ -45,26 +34,23 @@ def start(name: str, seed: int) -> tuple[Robot, np.random.Generator]:
     return robot, random
 
 
-def step(method: str | int, robot: Robot, random: np.random.Generator) -> int:
-    """`method` may also be the index of the candidate to take."""
+def step(method: str, robot: Robot, random: np.random.Generator) -> None:
     pool = robot.room.poses(CANDIDATES, random)
-    index = method if isinstance(method, int) else pick(method, robot, pool)
-    robot.look(pool[index])
-    return index
+    robot.look(pool[pick(method, robot, pool)])
 
 
 def explore(key: store.Key) -> store.Record:
     """The coverage in percent and the PSNR after each step. PSNRs are interpolated."""
     name, seed, method = key
-    (robot, random), picks, coverage, psnrs = start(name, seed), [], [], {}
+    (robot, random), coverage, psnrs = start(name, seed), [], {}
     count = round(len(robot.room.surface) * PATCH**2 / AREA_PER_STEP)
     for done in range(count):
-        picks.append(step(method, robot, random))
+        step(method, robot, random)
         coverage.append(round(100 * robot.coverage, 1))
         if (count - 1 - done) % PSNR_EVERY == 0:
             psnrs[done] = psnr(robot.model, *robot.room.tests)
     curve = np.interp(range(count), list(psnrs), list(psnrs.values()))
-    return {"coverage": coverage, "psnr": curve.round(2).tolist(), "picks": picks}
+    return {"coverage": coverage, "psnr": curve.round(2).tolist()}
 
 
 def refine(key: store.Key) -> store.Record:
@@ -82,7 +68,7 @@ def refine(key: store.Key) -> store.Record:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--refine", action="store_true", help="go on from a covered room")
-    parser.add_argument("--rooms", nargs="+", default=[*TUNED, *HELD_OUT])
+    parser.add_argument("--rooms", nargs="+", default=HELD_OUT)
     parser.add_argument("--methods", nargs="+")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
     parser.add_argument("--results", type=Path, default=store.FOLDER / "rooms")

@@ -36,11 +36,17 @@ def exploring(records: list[Record]) -> str:
             *(cell(samples(at_mark, "coverage", method), [room], ".1f") for room in rooms),
             cell(samples(at_mark, "coverage", method, "best"), rooms, "+.1f"),
             cell(samples(at_mark, "psnr", method), rooms, ".1f"),
+            cell(samples(at_mark, "psnr", "explore", method), rooms, "+.1f")
+            * (method != "explore"),
+            str(min(map(len, samples(at_mark, "psnr", method).values()))),
         ]
         for method in methods
     ]
     heading = [f"{room}, step {steps[room] + 1}" for room in rooms]
-    return markdown(["Covered, %", *heading, "Over the best baseline", "PSNR"], rows)
+    return markdown(
+        ["Covered, %", *heading, "Over the best baseline", "PSNR", "Explore's lead, dB", "Seeds"],
+        rows,
+    )
 
 
 def refining(records: list[Record]) -> str:

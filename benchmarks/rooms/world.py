@@ -22,7 +22,7 @@ LENS = {"width": 96, "height": 72, "fov": 80}
 PATCH = 0.125  # metres: the side of a piece of surface
 _TEXELS = 32  # each way: about one to a pixel, in place of a mipmap
 _STARTS = {"house": (0, 0), "office": (0, 2)}
-_WING = 9  # metres each way from the start: all of the office would take 300 steps
+_WING = 6  # metres each way from the start: all of the office would take 300 steps
 
 
 class Frame(NamedTuple):
