@@ -40,6 +40,7 @@ def serving(arguments: Namespace) -> Iterator["Viewer"]:
         print(
             *job.summary(),
             f"\nOpen http://{host}:{viewer.port}. Ctrl+C ends it.",
+            *([] if arguments.output else ["Views are saved only if you give --output."]),
             sep="\n",
             flush=True,
         )

@@ -12,7 +12,10 @@ from ..raster.pipelines import pipeline_for
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..util.checks import check_type
+from ..util.progress import Progress
+from .greedy import as_count
 from .scorer import Scorer, start_scorer
+from .selection import Choice, choose_by
 
 
 class _Branch(Scorer):
@@ -43,7 +46,7 @@ class Gauge:
         **options: Any,
     ) -> None:
         self._gaussians, self._seen, self._memory = gaussians, seen, options.get("max_memory")
-        ranks = Ranks(None)
+        self._pool, ranks = pool, Ranks(None)
         self._scorer = start_scorer(gaussians, pool, seen, criterion, ranks, **options)
         self._scorer.criterion.prepare(ranks)
 
@@ -63,3 +66,17 @@ class Gauge:
     def gains(self, cameras: Cameras) -> Tensor:
         """[C] in float64, each by itself."""
         return self.branch(cameras).gains(range(len(cameras)))
+
+    def add(self, camera: Cameras) -> None:
+        """From now on it counts as picked."""
+        scorer = self.branch(camera)
+        scorer.add(0)
+        self._scorer = scorer
+
+    def choose(self, count: int, *, screening: bool, progress: Progress | None = None) -> Choice:
+        """The next picks from the pool. They are not added to this gauge."""
+        scorer, size = self.branch(self._pool), len(self._pool)
+        scorer.progress, count = progress, as_count(count, size)
+        return choose_by(
+            scorer, count, [1.0] * size, Ranks(None), {}, screening=screening, is_prepared=True
+        )

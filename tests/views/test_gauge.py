@@ -31,6 +31,11 @@ def check_against_selection(g, pool, seen, criterion):
     branch = gauge.branch(second + first)
     branch.add(1)
     assert branch.gains([0]).tolist() == pytest.approx(best.gains[1:].tolist(), rel=1e-3)
+    assert gauge.choose(2, screening=True).indices == best.indices.tolist()
     alone = po.score_views(g, pool, seen, criterion=criterion).flip(0)
     assert gauge.gains(pool[::-1]).tolist() == pytest.approx(alone.tolist(), rel=1e-3)
+    gauge.add(first)
+    after = gauge.choose(1, screening=True)
+    assert max(after.first_gains) == after.gains[0] >= float(best.gains[1]) * 0.999
+    assert after.first_gains[best.indices[1]] == pytest.approx(float(best.gains[1]), rel=1e-3)
     assert torch.equal(seen.diagonal(), before)
