@@ -7,6 +7,7 @@ from functools import cached_property
 from torch import Tensor
 
 from ..errors import Advice, ErrorModel
+from ..raster.accumulation import hessian
 from ..raster.hessians import Hessian
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
@@ -14,7 +15,14 @@ from ..scene.spacing import pose_features, representatives
 from ..views.directions import Direction, directions_to
 from .sight import Sight
 
-_TARGETS = 24  # candidates, whose mean PSNR is the scene's
+TARGETS = 24  # candidates, whose mean PSNR is the scene's
+SIDE = 480  # pixels, along a picture's longer side
+
+
+def picture_sized(cameras: Cameras) -> Cameras:
+    """Never larger than their own size, at which the model was trained."""
+    sizes = cameras.sizes
+    return cameras.resized(sizes * (SIDE / sizes.max(1, keepdims=True)).clip(max=1))
 
 
 @dataclass
@@ -29,12 +37,30 @@ class Subject:
     metres: float | None = None  # in one of the model's units
     photographs: Sequence[Tensor | None] | None = None  # of `seen`
     max_memory: int | None = None
+    target_count: int = TARGETS
 
     @cached_property
     def errors(self) -> ErrorModel:
-        return ErrorModel(
-            self.gaussians, self.history, images=self.photographs, max_memory=self.max_memory
-        )
+        """With no seen cameras, as if the targets had been photographed.
+
+        Taking all as unseen would give a good scan the error of a guess everywhere.
+        """
+        history, memory = self.history, self.max_memory
+        if not len(self.seen):
+            history = hessian(
+                self.gaussians,
+                picture_sized(self.candidates[self.targets]),
+                parameters=["means", "sh_dc"],
+                settings=history.settings,
+                max_memory=memory,
+            )
+        return ErrorModel(self.gaussians, history, images=self.photographs, max_memory=memory)
+
+    @cached_property
+    def gaussian_errors(self) -> Tensor:
+        """[N] on the CPU."""
+        views = picture_sized(self.candidates[self.targets]) if len(self.seen) else None
+        return self.errors.per_gaussian(views).cpu()
 
     @cached_property
     def sight(self) -> Sight:
@@ -43,7 +69,8 @@ class Subject:
     @cached_property
     def targets(self) -> list[int]:
         """The candidates that stand for all."""
-        return sorted(representatives(pose_features(self.candidates, self.sight.depth), _TARGETS))
+        poses = pose_features(self.candidates, self.sight.depth)
+        return sorted(representatives(poses, self.target_count))
 
 
 @dataclass

@@ -12,10 +12,9 @@ from ..raster.rendering import render
 from ..scene.cameras import Cameras
 from ..util.colors import as_picture, heat
 from ..util.text import printable
-from .findings import Subject
+from .findings import SIDE, Subject, picture_sized
 
 TICKS = (0.01, 0.02, 0.05, 0.1, 0.2)  # of the color bar
-_SIDE = 480  # pixels
 _MARGIN, _LINE = 12, 20
 _INK = (35, 39, 47)
 
@@ -26,14 +25,11 @@ def place_of(tick: float) -> float:
     return math.log(tick / low) / math.log(high / low)
 
 
-def _small(camera: Cameras) -> Cameras:
-    """Never larger than its own size, at which the model was trained."""
-    return camera.scaled(min(1, _SIDE / camera.sizes.max()))
-
-
 def preview(subject: Subject, camera: Cameras) -> Image.Image:
     settings, memory = subject.history.settings, subject.max_memory
-    color = render(subject.gaussians, _small(camera), settings=settings, max_memory=memory).color
+    color = render(
+        subject.gaussians, picture_sized(camera), settings=settings, max_memory=memory
+    ).color
     return as_picture(color[0].detach())
 
 
@@ -44,7 +40,7 @@ def photograph(subject: Subject, index: int) -> Image.Image | None:
 
 def error_map(subject: Subject, camera: Cameras) -> tuple[Image.Image, float]:
     """And the mean error. It is hatched where no seen camera had the surface in sight."""
-    errors = subject.errors.render(_small(camera))[0].cpu()
+    errors = subject.errors.render(picture_sized(camera))[0].cpu()
     picture = _enlarged(as_picture(heat(errors, USUAL_RANGE)))
     if len(subject.seen):
         unseen = Image.fromarray(255 * subject.sight.unseen_pixels(camera).byte().numpy())
@@ -54,7 +50,7 @@ def error_map(subject: Subject, camera: Cameras) -> tuple[Image.Image, float]:
 
 
 def _enlarged(picture: Image.Image) -> Image.Image:
-    factor = _SIDE / max(picture.size)
+    factor = SIDE / max(picture.size)
     return picture.resize((round(factor * picture.width) or 1, round(factor * picture.height) or 1))
 
 
@@ -88,11 +84,11 @@ def figure(
 ) -> Image.Image:
     """The two side by side under `lines`, with a color bar."""
     color, font = _enlarged(color), ImageFont.load_default(15)
-    width = 2 * _SIDE + 3 * _MARGIN
+    width = 2 * SIDE + 3 * _MARGIN
     lines = [part for line in lines for part in textwrap.wrap(printable(line), 125, max_lines=3)]
     top = _MARGIN + _LINE * (len(lines) + 1) + 8
     sheet = Image.new("RGB", (width, top + color.height + 3 * _LINE + _MARGIN), "white")
-    pen, right, below = ImageDraw.Draw(sheet), _SIDE + 2 * _MARGIN, top + color.height + 10
+    pen, right, below = ImageDraw.Draw(sheet), SIDE + 2 * _MARGIN, top + color.height + 10
 
     def write(x: float, y: float, text: str, anchor: str = "la") -> None:
         pen.text((x, y), text, _INK, font, anchor)
@@ -105,13 +101,13 @@ def figure(
     ):
         write(left, top - _LINE - 2, title)
         sheet.paste(picture, (left, top))
-    levels = torch.from_numpy(np.geomspace(*USUAL_RANGE, _SIDE)).expand(14, -1)
+    levels = torch.from_numpy(np.geomspace(*USUAL_RANGE, SIDE)).expand(14, -1)
     sheet.paste(as_picture(heat(levels, USUAL_RANGE)), (right, below))
     for tick in TICKS:
         share = place_of(tick)
         anchor = "la" if share < 0.05 else "ra" if share > 0.95 else "ma"
-        write(right + share * _SIDE, below + 16, f"{tick:.0%}", anchor)
-    write(right + _SIDE / 2, below + 16 + _LINE, "error of a pixel, as a share of white", "ma")
+        write(right + share * SIDE, below + 16, f"{tick:.0%}", anchor)
+    write(right + SIDE / 2, below + 16 + _LINE, "error of a pixel, as a share of white", "ma")
     if is_hatched:
         sheet.paste(_hatched(Image.new("RGB", (36, 16), "gray"), True), (_MARGIN, below))
         write(_MARGIN + 44, below - 1, "Hatched parts are in none of the photographs.")

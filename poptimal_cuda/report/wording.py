@@ -11,7 +11,7 @@ _CAUSES = {
     "exposure": "is exposed differently",
     "different": "shows something else",
 }
-ALL_UNSEEN = "With no cameras everything counts as unseen, so only the pattern means anything."
+SHAPE_ONLY = "With no cameras, this shows only what the model reveals: holes, thin parts and edges."
 NO_CAMERAS = "Errors in decibels need the cameras that the model was trained on."
 
 

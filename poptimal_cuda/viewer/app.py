@@ -5,7 +5,7 @@ import io
 import queue
 import time
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -76,11 +76,12 @@ class Viewer:
         self._colors.on_click(lambda _: self._tasks.put(self._paint))
         self._legend = gui.add_html("")
         self._gain = gui.add_html("")
-        self._adding = gui.add_button("Add this view and pick again")
+        self._adding = gui.add_button("Add this view and pick again", disabled=True)
         self._adding.on_click(self._ask_to_add)
         self._advice = gui.add_html("")
-        self._pick()
         self._server.on_client_connect(self._follow)
+        self._pick()
+        self._adding.disabled = False
 
     def step(self, timeout: float) -> None:
         """Does the next task, if one comes within `timeout` seconds."""
@@ -134,22 +135,20 @@ class Viewer:
     def _ask_to_add(self, event: viser.GuiEvent[viser.GuiButtonHandle]) -> None:
         if event.client is not None and not self._adding.disabled:
             self._adding.disabled = True  # a second click would add it twice
-            self._tasks.put(partial(self._add, event.client, self._camera_of(event.client)))
+            self._tasks.put(partial(self._add, self._camera_of(event.client)))
 
-    def _add(self, client: viser.ClientHandle, camera: Cameras) -> None:
+    def _add(self, camera: Cameras) -> None:
         try:
             self._say("Picking views.")
             self._session.add(camera)
             self._on_change()
             self._pick()
-            self._moved = client
-            self._score()
         finally:
             self._adding.disabled = False
 
     def _pick(self) -> None:
         session, gui = self._session, self._server.gui
-        session.pick()
+        session.pick(lambda *_: self._score())  # picks take seconds, and a move need not wait
         self._on_change()
         findings = session.findings
         while self._listed:
@@ -164,7 +163,9 @@ class Viewer:
             lines = f"{camera.names[0]}, gain {gain:.3g}", wording.way_to(findings, place)
             self._listed += [frustum, button, gui.add_html(_paragraphs(*lines))]
         self._listed.append(gui.add_html(_paragraphs(wording.units_of_ways(findings))))
-        _ = session.gauge  # prepared now, so that the first move need not wait for it
+        for client in self._server.get_clients().values():  # beside the new next pick
+            self._moved = client
+            self._score()
         if findings.advice:
             self._advice.content = _paragraphs(*wording.outlook(findings), wording.trust(findings))
         self._say("")
@@ -183,16 +184,10 @@ class Viewer:
                 camera.up_direction = _UP
             time.sleep(_FLIGHT / _FLIGHT_STEPS)
 
-    @cached_property
-    def _error_colors(self) -> Tensor:
-        subject = self._session.subject
-        levels = subject.errors.per_gaussian(subject.candidates[subject.targets])
-        return heat(levels.cpu(), USUAL_RANGE)
-
     def _paint(self) -> None:
-        is_error = self._colors.value == "error"
+        subject, is_error = self._session.subject, self._colors.value == "error"
         self._say("Predicting errors." * is_error)
-        self._stage.paint(self._error_colors if is_error else None)
-        caveat = _paragraphs(wording.ALL_UNSEEN * (not len(self._session.subject.seen)))
+        self._stage.paint(heat(subject.gaussian_errors, USUAL_RANGE) if is_error else None)
+        caveat = _paragraphs(wording.SHAPE_ONLY * (not len(subject.seen)))
         self._legend.content = (_COLOR_BAR + caveat) * is_error
         self._say("")

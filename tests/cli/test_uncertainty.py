@@ -12,6 +12,7 @@ from poptimal_cuda.util.colors import as_bytes, heat
 
 from ..files import transforms, write
 from ..report.capture import CAMERAS, NAMES, ROOM, SEEN, write_capture
+from ..views import places
 from .commands import GAUSSIANS, result
 
 
@@ -61,3 +62,12 @@ def test_with_no_cameras_it_gives_no_decibels(run):
     status, out, _ = run("uncertainty scene.ply --size 26x21 --generate 3 --count 2")
     assert (status, " dB" in out, "need the cameras" in out) == (0, False, True)
     assert len(po.load_gaussians("uncertainty/uncertainty.ply")) == len(GAUSSIANS)
+
+
+def test_with_no_cameras_a_hole_is_the_worst_and_a_whole_wall_is_good(run, tmp_path):
+    walls = places.box((-2, -1.5, 0), (2, 1.5, 2.4), 0.2)
+    po.save_gaussians(places.model(walls[1:]), "open.ply")  # at low x
+    write(tmp_path / "around.json", transforms(places.looking_about([[0, 0, 1.2]])))
+    views = result(run, "uncertainty open.ply around.json --seen [] --count 6")["views"]
+    assert views[0]["index"] == 3
+    assert views[-1]["error"] < 0.05  # a guess is 15% off

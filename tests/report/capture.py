@@ -15,7 +15,7 @@ _EYES = torch.tensor([[x, y, 1.2] for x in (0.0, -0.4) for y in (-0.6, -0.2, 0.2
 _GAZES = torch.tensor([[1, y, -0.2] for y in (-0.4, 0.3, -0.2, 0.5) * 2])
 CAMERAS = po.Cameras.look_at(_EYES, _EYES + _GAZES, width=40, height=30, fov=70)
 CAMERAS += places.looking_about([[0.3, 0.1, 1.2]], turns=6)
-_WALLS = places.model(places.box((-2, -1.5, 0), (2, 1.5, 2.4), 0.2))
+_WALLS = places.model(places.box((-2, -1.5, 0), (2, 1.5, 2.4), 0.2)[1:])  # open behind the cameras
 ROOM = _WALLS.replace(sh=torch.randn(_WALLS.sh.shape, generator=torch.Generator().manual_seed(0)))
 
 
