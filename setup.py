@@ -88,7 +88,8 @@ class CMakeBuild(build_ext):
     def build_extension(self, extension: Extension) -> None:
         import pybind11
 
-        folder = Path(self.build_temp).resolve()
+        # Not build_temp, which is new for each editable install and would compile everything again.
+        folder = ROOT / "build" / f"native-{sys.implementation.cache_tag}"
         # A cache would remember a compiler, and tools in an isolated environment that is gone.
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
         options = [
