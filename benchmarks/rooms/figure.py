@@ -1,5 +1,7 @@
 """Draws the house from above, as far as two methods have mapped it after the same number of views.
 
+What has not been seen is red, and the picks are blue.
+
 python -m benchmarks.rooms.figure [--steps 40] [--output docs/rooms.png]
 """
 
@@ -10,6 +12,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from PIL import Image
 
 import poptimal_cuda as po
 
@@ -17,6 +20,7 @@ from . import run
 from .methods import Robot
 
 _CUT = 1.9  # metres: what is higher is left out, so that the rooms can be seen
+_UNSEEN = np.array([0.95, 0.35, 0.45])
 
 
 def _from_above(robot: Robot, camera: po.Cameras) -> tuple[NDArray, NDArray]:
@@ -35,7 +39,7 @@ def draw(name: str, methods: list[str], steps: int, seed: int) -> Figure:
     size = {"width": 640, "height": round(640 * length / width) + 10}
     camera = po.Cameras.look_at(eye[None], middle, up=(0, 1, 0), fov=24, **size)
     color, alpha = _from_above(whole, camera)
-    unseen = 1 - alpha * (0.3 - 0.3 * color.mean(2, keepdims=True))
+    unseen = 1 - alpha + _UNSEEN * (0.4 * alpha + 0.6 * color.mean(2, keepdims=True))
 
     shape = 5 * len(methods), 5 * size["height"] / size["width"] + 0.4
     figure = Figure(figsize=shape, layout="constrained")
@@ -69,6 +73,8 @@ def main(argv: list[str] | None = None) -> None:
     options = parser.parse_args(argv)
     figure = draw(options.room, options.methods, options.steps, options.seed)
     figure.savefig(options.output, dpi=100)
+    with Image.open(options.output) as picture:
+        picture.convert("RGB").quantize(128).save(options.output, optimize=True)
 
 
 if __name__ == "__main__":
