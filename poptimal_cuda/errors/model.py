@@ -1,12 +1,13 @@
 """The expected error of any view of a trained model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..raster.accumulation import hessian
+from ..raster.fitting import gauss_newton
 from ..raster.hessians import Hessian
 from ..raster.rendering import new_images
 from ..scene.cameras import Cameras
@@ -23,6 +24,7 @@ from .suspects import Suspect, find_suspects
 USUAL_RANGE = (0.01, 0.2)  # of expected errors: from what nobody notices to plainly wrong
 _LEAST = 1e-4  # no pixel is certain
 _MOST_VIEWS = 48  # that stand for a set of targets
+_FILLERS = 12  # seen views, for the Gaussians that other cameras miss
 
 
 class ErrorModel:
@@ -93,23 +95,28 @@ class ErrorModel:
             check_type("cameras", cameras, Cameras)
         record, examiner = self.record, self.examiner
         gray = examiner.model.replace(sh=torch.zeros_like(examiner.model.sh[:, :1]))
-        sums = gray.sh.new_zeros(2, len(gray))
+        # All renders of it are 0.5, so the gradient by a color sums any image over a footprint.
+        settings = replace(examiner.settings, background=(0.5, 0.5, 0.5))
+        sums = gray.sh.new_zeros(len(gray), 3)
+        seen = self._seen[self._sample(self._seen, _MOST_VIEWS if cameras is None else _FILLERS)]
         # The seen views show only how well the model fits them, so they just fill the gaps.
-        for views, worth in ((cameras, 1.0), (self._seen, 0.01)):
+        for views, worth in ((cameras, 1.0), (seen, 0.01)):
             views = self._seen[:0] if views is None else views[self._sample(views)]
             for run in batches(views, self.device, self.max_memory):
-                for total, weights in zip(sums, (self.render(views[run]), None), strict=True):
-                    shown = hessian(
-                        gray,
-                        views[run],
-                        parameters=["sh_dc"],
-                        settings=examiner.settings,
-                        pixel_weights=weights,
-                        max_memory=self.max_memory,
-                    )
-                    total.add_(shown.diagonal()[:, 0], alpha=worth / SH_DC**2)
+                errors = self.render(views[run])
+                images = errors.new_zeros(*errors.shape, 3)
+                images[..., 0] = errors.mul_(-0.5).add_(0.5)
+                fit = gauss_newton(
+                    gray,
+                    views[run],
+                    images,
+                    parameters=["sh_dc"],
+                    settings=settings,
+                    max_memory=self.max_memory,
+                )
+                sums.add_(fit.gradient, alpha=2 * worth / SH_DC)
         guesses = record.residual + record.spread * examiner.looseness[:, 1]
-        return ((sums[0] + 1e-6 * guesses) / (sums[1] + 1e-6)).clamp_(_LEAST, 1)
+        return ((sums[:, 0] + 1e-5 * guesses) / (sums[:, 1] + 1e-5)).clamp_(_LEAST, 1)
 
     @torch.no_grad()
     def advise(self, picks: Cameras, targets: Cameras) -> Advice:
@@ -144,10 +151,10 @@ class ErrorModel:
             views.append(Cells(evidence.cells, squared, evidence.area, floors, evidence.coverage))
         return Prospect.of(views, rows, picks, self.examiner)
 
-    def _sample(self, cameras: Cameras) -> list[int]:
-        if len(cameras) <= _MOST_VIEWS:
+    def _sample(self, cameras: Cameras, most: int = _MOST_VIEWS) -> list[int]:
+        if len(cameras) <= most:
             return list(range(len(cameras)))
-        return sorted(representatives(pose_features(cameras, self.record.depth), _MOST_VIEWS))
+        return sorted(representatives(pose_features(cameras, self.record.depth), most))
 
     def _maps(self, cameras: Cameras) -> Iterator[tuple[slice, Evidence, Tensor]]:
         """For each batch, its evidence and its errors [B, H, W]."""
