@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 
 def matrices_of(quats: NDArray[Any]) -> NDArray[Any]:
-    """[n, 3, 3], from [n, 4] of any length."""
-    from scipy.spatial.transform import Rotation
-
-    if not len(quats):
-        return np.empty((0, 3, 3))
-    return Rotation.from_quat(np.roll(quats, -1, axis=1)).as_matrix()
+    """[n, 3, 3], from [n, 4] of any length. Every COLMAP model needs it, so it avoids scipy."""
+    units = quats / np.linalg.norm(quats, axis=1, keepdims=True)
+    crosses = np.cross(np.eye(3), units[:, None, 1:])
+    return np.eye(3) + 2 * (units[:, :1, None] * crosses + crosses @ crosses)
 
 
 def shortest_turn(start: NDArray[Any], end: NDArray[Any]) -> NDArray[Any]:
