@@ -6,7 +6,7 @@ import json
 import os
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ File = str | os.PathLike[str]
 
 # A calibration does not state its image size, but its principal point tells which of these it is.
 _VALID_RADIUS_FROM_SIZE = {(640, 480): 330.0, (2880, 2880): 1415.0, (1408, 1408): 707.5}
+_MOST_TITLES = 10  # lines
 _NEAREST_FRAME = 50_000  # microseconds
 
 
@@ -54,16 +55,10 @@ def _read_columns(path: Path, **kinds: str) -> NDArray[Any]:
             path, "rt", encoding="utf-8-sig"
         ) as file,
     ):
-        heading = file.readline(1 << 16)
-        delimiter = max(",;\t", key=heading.count)  # a spreadsheet may have saved it with another
-        names = [
-            name.strip().lower() for name in next(csv.reader([heading], delimiter=delimiter), [])
-        ]
-        lines = (line for line in file if line.strip(f"{delimiter} \r\n"))
+        delimiter, names = _heading(file, list(kinds))
+        lines = (line for line in file if line.strip(f"{delimiter} \r\n") and line[:2] != "# ")
         if delimiter != ",":
             lines = (line.replace(",", ".") for line in lines)
-        if missing := [name for name in kinds if name not in names]:
-            raise ValueError(f"it has no column {missing[0]}, so it is not that kind of MPS file")
         # The last column is read too, so that a row that is cut off shows.
         columns, row = [*map(names.index, kinds), len(names) - 1], [*kinds.items(), ("last", "S1")]
         with warnings.catch_warnings():
@@ -73,12 +68,26 @@ def _read_columns(path: Path, **kinds: str) -> NDArray[Any]:
                     lines,
                     row,
                     delimiter=delimiter,
+                    comments=None,  # or a spreadsheet's #REF! would drop its row
                     quotechar='"',
                     usecols=columns,
                     ndmin=1,
                 )
             except ValueError as error:
                 raise ValueError(f"it is cut off or damaged: {error}") from error
+
+
+def _heading(file: IO[str], wanted: list[str]) -> tuple[str, list[str]]:
+    """The delimiter and the columns. A spreadsheet may have put a title above them."""
+    for _ in range(_MOST_TITLES):
+        line = file.readline(1 << 16)
+        delimiter = max(",;\t", key=line.count)
+        names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter), [])]
+        if not set(wanted).isdisjoint(names):
+            break
+    if missing := [name for name in wanted if name not in names]:
+        raise ValueError(f"it has no column {missing[0]}, so it is not that kind of MPS file")
+    return delimiter, names
 
 
 def _stacked(table: NDArray[Any], *names: str) -> Tensor:
@@ -103,20 +112,19 @@ def load_trajectory(path: File) -> Trajectory:
     rotation, position = (
         [f"{kind}{a}_world_device" for a in axes] for kind, axes in (("q", "wxyz"), ("t", "xyz"))
     )
-    table = _read_columns(
-        Path(path), tracking_timestamp_us="i8", **dict.fromkeys(rotation + position, "f8")
-    )
+    columns = ["tracking_timestamp_us", *rotation, *position]  # pandas writes times with a point
+    table = _read_columns(Path(path), **dict.fromkeys(columns, "f8"))
     with naming(Path(path)):
-        if not (is_finite := _stacked(table, *rotation, *position).isfinite().all(1)).all():
+        if not (is_finite := _stacked(table, *columns).isfinite().all(1)).all():
             row = int(is_finite.byte().argmin())
             time = table["tracking_timestamp_us"][row]
-            raise ValueError(f"the pose in row {row + 1:,}, at {time} us, is not finite")
+            raise ValueError(f"the pose in row {row + 1:,}, at {time:.0f} us, is not finite")
         table = table[table["tracking_timestamp_us"].argsort(kind="stable")]
         rotations = torch.from_numpy(
             matrices_of(unit_quaternions(_stacked(table, *rotation).numpy()))
         )
     poses = torch.cat([rotations.flatten(1), _stacked(table, *position)], dim=1)
-    return Trajectory(_stacked(table, "tracking_timestamp_us")[:, 0], poses)
+    return Trajectory(_stacked(table, "tracking_timestamp_us")[:, 0].long(), poses)
 
 
 def load_calibration(path: File, label: str = "camera-rgb") -> Calibration:

@@ -21,7 +21,8 @@ from ..aria import (
     target_support_features,
 )
 from ..io.cameras import read_listing
-from ..io.saving import save_cameras
+from ..io.listing import Listing
+from ..io.saving import save_listing
 from ..scene.cameras import Cameras
 from ..space.boxes import sobol_points
 from ..util.files import check_outputs, replacing
@@ -35,10 +36,12 @@ _FOV = 70.0  # degrees, of generated candidates
 def aria(arguments: Namespace) -> int:
     device, spacing = choose_device(arguments.device), arguments.voxel_size
     box, recording = Box.of(arguments.box), load_recording(arguments.recording)
-    listing = read_listing(arguments.cameras) if arguments.cameras else None
-    outputs = [arguments.picture, *arguments.output]
-    check_outputs(outputs, [*recording.files, *(listing.files if listing else [])])
-    candidates = listing.cameras if listing else _around(box, recording, arguments.generate)
+    if arguments.cameras:
+        listing = read_listing(arguments.cameras)
+    else:
+        listing = Listing(_around(box, recording, arguments.generate), [])
+    candidates, outputs = listing.cameras, [arguments.picture, *arguments.output]
+    check_outputs(outputs, [*recording.files, *listing.files])
     points = recording.points.positions.to(device)
     if not (inside := int(box.contains(points).sum())):
         raise ValueError(f"--box holds none of the {len(points):,} points of {arguments.recording}")
@@ -75,7 +78,7 @@ def aria(arguments: Namespace) -> int:
     _draw(arguments.picture, recording, box, candidates, arguments.feature, values, ranked, picks)
     for path in arguments.output:
         kept = {name: [column[i] for i in ranked] for name, column in columns.items()}
-        save_cameras(candidates[ranked], path, columns=kept)
+        save_listing(listing, ranked, path, columns=kept)
     names = candidates.names
     picked = [(i, names[i], gain) for i, gain in zip(picks, branches.gains.tolist(), strict=True)]
     if arguments.json:

@@ -40,8 +40,9 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
         elif is_comment or not cells or (not rows and _is_title(cells)):
             continue
         elif len(cells) < len(columns) or (len(cells) > len(columns) and not has_heading):
+            kind = "has an empty cell" if has_heading else "is not a TUM trajectory"
             raise ValueError(
-                f"it is cut off, or is not a TUM trajectory: line {number} has {len(cells)} "
+                f"it is cut off, or {kind}: line {number} has {len(cells)} "
                 f"values, not {' '.join(columns).replace('name', 'time', not has_heading)}"
             )
         else:
@@ -59,7 +60,9 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
     if has_lenses:
         lenses, sizes = table[:, 7:11], list(map(as_pair, table[:, 11:]))
     else:
-        lens = require_lens(lens, "a TUM trajectory")
+        lacking = [column for column in _LENS if column not in columns]
+        kind = "a TUM trajectory" if lacking == _LENS else f"a table with no column {lacking[0]}"
+        lens = require_lens(lens, kind)
         is_tums = np.allclose(np.multiply(2, lens[2:]), _TUM_SIZE, rtol=0.1, atol=0)
         lenses = np.tile(lens, (len(rows), 1))
         sizes = [size or (_TUM_SIZE if is_tums else centered_size(lens))] * len(rows)

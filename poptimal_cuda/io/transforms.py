@@ -1,6 +1,7 @@
 """Cameras from the transforms.json of Blender, nerfstudio or instant-ngp."""
 
 import math
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from ..scene.cameras import Cameras, compact_sizes
 from ..util.checks import as_floats, as_number
 from .images import find_image, image_size
-from .lenses import Distortion
+from .lenses import KEYS, Distortion
 from .limits import check_cameras
 from .listing import Listing, Pair, as_pair, image_path, lens_matrices, names_of, unscaled
 
@@ -18,6 +19,7 @@ Frame = dict[str, Any]  # a frame's own keys, over those of the whole file
 
 FRAME_KEY = "poptimal_frame"  # ours: "model" marks poses that were made for a model alone
 _FOCAL_KEYS = {"fl_x", "fl_y", "camera_angle_x", "camera_angle_y"}
+_NUMBER_KEYS = {*_FOCAL_KEYS, *KEYS, "cx", "cy", "w", "h", "transform_matrix"}
 _NAMES = ("transforms.json", "transforms_train.json", "cameras.json", "poses_bounds.npy")
 
 
@@ -36,8 +38,8 @@ def read(path: Path, content: Any, size: Pair | None, lens: list[float] | None) 
             'it has no list of "frames", so it is neither a transforms.json nor a cameras.json'
         )
     check_cameras(len(listed))
-    about = {key: value for key, value in content.items() if key != "frames" and value is not None}
-    own = [{key: value for key, value in frame.items() if value is not None} for frame in listed]
+    about = _tidied({key: value for key, value in content.items() if key != "frames"})
+    own = list(map(_tidied, listed))
     frames = [about | frame for frame in own]
     images = [image_path(frame.get("file_path", "")) for frame in frames]
     sizes = _frame_sizes(path.parent, frames, images, size)
@@ -61,6 +63,23 @@ def read(path: Path, content: Any, size: Pair | None, lens: list[float] | None) 
     listing = Listing(cameras, [path], files, about, own, distortions)
     listing.in_model_frame = about.get(FRAME_KEY) == "model"
     return listing
+
+
+def _tidied(keys: Frame) -> Frame:
+    """Without nulls. Some exporters quote their numbers, and nerfstudio takes those."""
+    return {
+        key: _unquoted(value) if key in _NUMBER_KEYS else value
+        for key, value in keys.items()
+        if value is not None
+    }
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unquoted, value))
+    with suppress(ValueError):  # it is reported with its key and frame
+        return float(value) if isinstance(value, str) else value
+    return value
 
 
 def _frame_sizes(

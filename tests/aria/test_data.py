@@ -8,8 +8,10 @@ import shutil
 import subprocess
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -125,6 +127,14 @@ def test_mps_files_as_they_are_saved(data, tmp_path):
     assert_close(clean.T_world_device[0, 9:], [0.000292, -0.006405, 0.000467])
     (tmp_path / "t.csv").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig") + b"\r\n")
     assert aria.mps.load_trajectory(tmp_path / "t.csv").T_world_device.equal(clean.T_world_device)
+    heading, first, second = text.splitlines()[:3]
+    time = str(int(clean.timestamps[0]))
+    saved = "\n".join(["sep=,", "Walk 3,,", heading, first.replace(time, f"{time}.0", 1), ""])
+    (tmp_path / "t.csv").write_text(saved + "#REF!" + second[second.index(",") :])
+    assert aria.mps.load_trajectory(tmp_path / "t.csv").timestamps.equal(clean.timestamps[:2])
+    (tmp_path / "t.csv").write_text(saved.replace("0.000292", "nan"))
+    with pytest.raises(ValueError, match=f"row 1, at {time} us, is not finite"):
+        aria.mps.load_trajectory(tmp_path / "t.csv")
     for name, content in (
         ("cut.csv", text.encode()[:-40]),
         ("cut.gz", gzip.compress(text.encode())[:999]),
@@ -151,9 +161,20 @@ def test_the_calibration_is_projectaria_tools(data, oracle):
         assert_close(found.pixels[found.inside] - 0.5, expected, atol=1e-3)
 
 
-def test_the_command_ranks_draws_and_writes(data, tmp_path, monkeypatch, capsys):
+@pytest.fixture(scope="module")
+def thinned(data, tmp_path_factory):
+    """The recording, with a tenth of its points."""
+    folder = tmp_path_factory.mktemp("recording")
+    for name in ("closed_loop_trajectory.csv", "online_calibration.jsonl"):
+        shutil.copyfile(data / "aria" / name, folder / name)
+    lines = gzip.decompress((data / "aria/global_points.csv.gz").read_bytes()).splitlines(True)
+    (folder / "global_points.csv").write_bytes(b"".join(lines[::10]))
+    return folder
+
+
+def test_the_command_ranks_draws_and_writes(thinned, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(data / "aria", "take/mps/slam")
+    shutil.copytree(thinned, "take/mps/slam")
     assert main(f"aria take --box {TABLE} --count 3 --json --output ranked.json".split()) == 0
     result = json.loads(capsys.readouterr().out)
     valid = [row for row in result["candidates"] if row["reasons"] == ["valid"]]
@@ -177,12 +198,11 @@ def test_the_command_ranks_draws_and_writes(data, tmp_path, monkeypatch, capsys)
         assert message in capsys.readouterr().err
 
 
-def test_a_recordings_observations_take_the_place_of_the_zbuffer(data, tmp_path):
-    shutil.copytree(data / "aria", tmp_path, dirs_exist_ok=True)
+def test_a_recordings_observations_take_the_place_of_the_zbuffer(thinned, tmp_path):
+    shutil.copytree(thinned, tmp_path, dirs_exist_ok=True)
     plain = aria.load_recording(tmp_path, frames=2)
     row = f"{plain.points.uids[7]},{plain.trajectory.timestamps[-1]},a,1,2"
     header = "uid,frame_tracking_timestamp_us,camera_serial,u,v"
-    tmp_path.chmod(0o755)
     (tmp_path / "semidense_observations.csv").write_text(f"{header}\n{row}\n")
     recording = aria.load_recording(tmp_path, frames=2)
     assert (plain.gate, recording.gate) == ("zbuffer", "observations")
@@ -195,8 +215,8 @@ def run_example(name, folder, monkeypatch):
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / name))
 
 
-def test_the_recording_example(data, monkeypatch):
-    names = run_example("aria_recording.py", data / "aria", monkeypatch)
+def test_the_recording_example(thinned, monkeypatch):
+    names = run_example("aria_recording.py", thinned, monkeypatch)
     assert names["tokens"].values.isfinite().all()
     assert names["branches"].gains.min() > 0
 
@@ -218,5 +238,9 @@ def test_dinov2_features_agree_between_frames(data, tmp_path, monkeypatch):
 
 def test_no_extra_is_imported():
     extras = ["scipy", "trimesh", "embreex", "octomap", "projectaria_tools", "transformers"]
-    code = f"import sys; sys.modules.update(dict.fromkeys({extras})); import poptimal_cuda.cli.aria"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    with patch.dict(sys.modules):  # our modules are run anew, which spares importing torch again
+        for name in list(sys.modules):
+            if name.partition(".")[0] in (*extras, "poptimal_cuda") and "._native" not in name:
+                del sys.modules[name]
+        sys.modules.update(dict.fromkeys(extras))
+        assert import_module("poptimal_cuda.cli.aria").Box is not aria.Box

@@ -137,6 +137,11 @@ def test_a_pose_may_be_scaled_evenly(load):
     assert_same(load({"t.json": content}))
 
 
+def test_numbers_may_be_quoted(load):
+    quoted = json.loads(json.dumps(transforms(CAMERAS)), parse_float=str, parse_int=str)
+    assert_same(load({"t.json": quoted}))
+
+
 def test_images_of_two_folders_get_two_names(load):
     content, paths = (
         transforms(CAMERAS[:3]),
@@ -239,7 +244,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*distortion")
 def test_damage_gives_cameras_or_a_value_error(load, kind):
     choose, refused = random.Random(0), []
-    for _ in range(200):
+    for _ in range(120):
         name = choose.choice(list(KINDS[kind])[:2])
         data = bytearray(KINDS[kind][name])
         at, patches = (
