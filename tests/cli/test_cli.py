@@ -147,6 +147,18 @@ def test_a_model_alone_gets_generated_candidates(run, tmp_path):
     assert result(run, "select scene.ply cameras.json --generate 7")["seen"] == 9
 
 
+def test_intrinsics_are_those_of_generated_candidates(run, tmp_path):
+    result(run, "select scene.ply --up z --generate 4 --intrinsics 31,32,10,8 --output a.json")
+    written = json.loads((tmp_path / "a.json").read_text())
+    assert [written[key] for key in ("fl_x", "fl_y", "cx", "w", "h")] == [31, 32, 10, 20, 16]
+
+
+def test_the_regularization_that_is_printed_can_be_given(run):
+    default = result(run, line := "select scene.ply cameras.json --seen 0-2 --criterion I")
+    given = result(run, f"{line} --regularization {default['regularization']}")
+    assert given["picks"] == [pytest.approx(pick, rel=1e-4) for pick in default["picks"]]
+
+
 def test_an_output_folder_needs_nothing_else(run, tmp_path):
     inria(tmp_path / "out")
     answer = result(run, "select out")

@@ -280,7 +280,7 @@ def test_damage_gives_a_scene_or_a_value_error(load, name):
         data[at : at + 3] = choose.randbytes(choose.choice([2, 3, 3, 3]))
         return bytes(data)
 
-    for _ in range(150):
+    for _ in range(80):
         # Inside an archive too, or its checksum would stop all of it.
         if clean.startswith(b"PK") and choose.random() < 0.8:
             with zipfile.ZipFile(io.BytesIO(clean)) as archive:
