@@ -5,8 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
@@ -16,10 +14,13 @@ from .frames import Frame
 from .likeness import Likeness
 from .photographs import Photograph, Pixels, pinholes_of
 
-# Correlations of detail. Views that were trained on reach 0.8 to 0.97, and a wrong frame 0.4.
-_CERTAIN, _GOOD, _LEAST, _PROMISING = 0.85, 0.75, 0.5, 0.3
-_NUDGE = 0.1  # what shifting or zooming a true model's render may add
+# Correlations of detail. Views that were trained on reach 0.55 to 0.97, and a wrong frame 0.45.
+_CERTAIN, GOOD, _LEAST, _PROMISING = 0.85, 0.75, 0.5, 0.3
+# What shifting and zooming a render adds: up to the first for a true model, however poor, and
+# mostly over the second for one that was moved.
+_IN_PLACE, _DISPLACED = 0.07, 0.2
 _FIRST, _BATCH, _MOST = 4, 6, 70  # views
+_VOTERS = _FIRST + _BATCH
 _MOST_BLANK = 12  # photographs that show nothing, before the rest are taken to be so too
 
 
@@ -27,20 +28,37 @@ class Fit(NamedTuple):
     frame: Frame
     views: list[int]  # those that match best, from the best down
     likeness: Likeness  # of those
-    is_displaced: bool = False  # whether they would match clearly better if shifted or zoomed
+    matches: int  # how many views are like their photographs, and in place
+    is_displaced: bool  # whether more would be so if shifted or zoomed
 
     @property
     def correlation(self) -> float:
         return float(self.likeness.correlations[0])
 
     @property
-    def is_clear(self) -> bool:
-        return self.correlation >= _CERTAIN or bool((self.likeness.correlations >= _GOOD).sum() > 1)
+    def is_true(self) -> bool:
+        return self.matches > 0 and not self.is_displaced
 
     @property
-    def is_true(self) -> bool:
-        """A poor model matches less well, but no shift or zoom mends it."""
-        return self.correlation >= _LEAST and not self.is_displaced
+    def is_clear(self) -> bool:
+        return self.is_true and (self.matches > 1 or self.correlation >= _CERTAIN)
+
+
+class _View(NamedTuple):
+    likeness: Likeness  # of this view alone
+    correlation: float
+    nudged: float  # its correlation after the best shift and zoom
+    gain: float  # what those add
+
+    @property
+    def is_match(self) -> bool:
+        # Nudging takes the whole image, so it says nothing of a model that covers a small part.
+        is_part = self.correlation >= GOOD and self.nudged < _LEAST
+        return self.correlation >= _LEAST and (self.gain < _IN_PLACE or is_part)
+
+    @property
+    def is_displaced(self) -> bool:
+        return self.nudged >= _PROMISING and self.gain > _DISPLACED
 
 
 def best_fit(
@@ -60,14 +78,15 @@ def best_fit(
         return None
     trials = []
     for frame in frames:
-        trials.append(trial := _Trial(gaussians, album, frame))
-        if trial.add(views).correlation > _PROMISING and trial.search(order).is_clear:
-            return trial.verdict()
+        trials.append(trial := _Trial(gaussians, album, frame, views))
+        if trial.fit.correlation > _PROMISING and trial.search(order).is_clear:
+            return trial.fit
     ranked = sorted(trials, key=lambda trial: -trial.fit.correlation)
-    for trial in dict.fromkeys([*ranked[:2], trials[0]]):
+    for trial in dict.fromkeys([trials[0], *ranked[:2]]):
         if trial.search(order).is_clear:
-            return trial.verdict()
-    return max(trials, key=lambda trial: trial.fit.correlation).verdict()
+            return trial.fit
+    fits = (trial.fit for trial in trials)
+    return max(fits, key=lambda fit: (fit.is_true, fit.is_displaced, fit.correlation))
 
 
 class _Album:
@@ -95,78 +114,63 @@ class _Album:
     def _read(self, index: int) -> bool:
         if index not in self._pixels:
             self._pixels[index] = None
-            with suppress(
-                ValueError, OSError
-            ):  # such as EXR, which trainers read and Pillow cannot
+            with suppress(ValueError, OSError):  # trainers read EXR, and Pillow cannot
                 pixels = likeness.stacked([self._photographs[index].read(self._thumbnails[index])])
                 self._pixels[index] = pixels if likeness.has_detail(pixels) else None
         return self._pixels[index] is not None
 
     def pixels(self, views: list[int]) -> Pixels:
-        return _joined([pixels for view in views if (pixels := self._pixels[view])])
+        return likeness.joined([pixels for view in views if (pixels := self._pixels[view])])
 
 
 class _Trial:
     """What is known so far of one frame."""
 
-    def __init__(self, gaussians: Gaussians, album: _Album, frame: Frame) -> None:
+    def __init__(self, gaussians: Gaussians, album: _Album, frame: Frame, first: list[int]) -> None:
         self._gaussians, self._album, self._frame = gaussians, album, frame
-        self._results: dict[int, tuple[Tensor, Tensor, Pixels]] = {}
-        self.correlations: dict[int, float] = {}
-        self.fit: Fit
-        self._first: Fit | None = None
+        self._views: dict[int, _View] = {}
+        self._add(first)
 
     def search(self, order: list[int]) -> Fit:
         """A view that was trained on is likely to lie near the best so far, so those come first."""
         followed = set()
-        while not self.fit.is_clear and len(self.correlations) < _MOST:
+        while not self._is_settled():
             best, indices = self.fit.views[0], order
-            if self.fit.correlation > _PROMISING and best not in followed:
+            is_promising = self.fit.correlation > _PROMISING and best not in followed
+            if is_promising and len(self._views) >= _VOTERS:
                 followed.add(best)
                 indices = _nearest(self._album.cameras, best)
-            new = (index for index in indices if index not in self.correlations)
-            if not (views := self._album.take(new, _BATCH)):
+            if not (
+                views := self._album.take((i for i in indices if i not in self._views), _BATCH)
+            ):
                 break
-            self.add(views)
+            self._add(views)
         return self.fit
 
-    def verdict(self) -> Fit:
-        """A shift hardly shows in the views that look along it, which a search is bound to find.
+    def _is_settled(self) -> bool:
+        count, fit = len(self._views), self.fit
+        if count < _VOTERS:  # one match is not enough: scaling about a camera does not show in it
+            return fit.is_displaced or fit.matches > 1
+        return fit.is_displaced or fit.is_clear or count >= _MOST
 
-        So the first views, which were not picked for matching, are nudged too.
-        """
-        fit, first = self.fit, self._first
-        if first is None or first.is_clear:
-            return fit
-        nudged = likeness.nudged(first.likeness)
-        are_mended = (nudged > _GOOD) & (nudged > first.likeness.correlations + 2 * _NUDGE)
-        is_displaced = 2 * int(are_mended.sum()) >= max(3, len(are_mended))
-        if not is_displaced and not fit.is_clear:
-            gains = likeness.nudged(fit.likeness) - fit.likeness.correlations
-            is_displaced = bool(gains[:2].min() > _NUDGE)
-        return fit._replace(is_displaced=is_displaced)
-
-    def add(self, views: list[int]) -> Fit:
-        cameras = self._album.cameras[views].transformed(self._frame.to_model)
+    def _add(self, indices: list[int]) -> None:
+        cameras = self._album.cameras[indices].transformed(self._frame.to_model)
         settings = resolve_settings(None, self._gaussians.settings)
         renders = likeness.render_thumbnails(self._gaussians, cameras, settings)
-        result = likeness.compare(renders, self._album.pixels(views))
-        self.correlations |= dict(zip(views, result.correlations.tolist(), strict=True))
-        for view, one in zip(views, (slice(i, i + 1) for i in range(len(views))), strict=True):
-            rendered = Pixels._make(part[one] for part in renders)
-            self._results[view] = result.correlations[one], result.psnrs[one], rendered
-        best = sorted(self.correlations, key=lambda view: -self.correlations[view])[:_FIRST]
-        correlations, psnrs, kept = zip(*(self._results[view] for view in best), strict=True)
-        shown = _joined(list(kept)), self._album.pixels(best)
-        self.fit = Fit(
-            self._frame, best, Likeness(torch.cat(correlations), torch.cat(psnrs), *shown)
-        )
-        self._first = self._first or self.fit
-        return self.fit
-
-
-def _joined(stacks: list[Pixels]) -> Pixels:
-    return Pixels._make(map(torch.cat, zip(*stacks, strict=True)))
+        compared, views = likeness.compare(renders, self._album.pixels(indices)), self._views
+        for place, index in enumerate(indices):
+            one, nudged = compared.pick(slice(place, place + 1)), (0.0, 0.0)
+            if len(views) < _VOTERS or one.correlations >= _LEAST:
+                nudged = likeness.nudged(one)
+            views[index] = _View(one, float(one.correlations), *nudged)
+        best = sorted(views, key=lambda i: (not views[i].is_match, -views[i].correlation))[:_FIRST]
+        # A shift hardly shows in the views that look along it, which a search is bound to find.
+        # So only the first views vote on that, as they were not picked for matching.
+        first = list(views.values())[:_VOTERS]
+        votes = sum(view.is_displaced - view.is_match for view in first)
+        kept = Likeness.join([views[index].likeness for index in best])
+        matches = sum(view.is_match for view in views.values())
+        self.fit = Fit(self._frame, best, kept, matches, votes > 1)
 
 
 def _spread(indices: Sequence[int]) -> list[int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
+from torch.fft import irfft2, rfft2
 
 from ..raster.rendering import render
 from ..scene.cameras import Cameras
@@ -32,6 +32,15 @@ class Likeness(NamedTuple):
     renders: Pixels  # stacked
     photographs: Pixels
 
+    def pick(self, views: slice) -> "Likeness":
+        renders, photographs = (Pixels._make(part[views] for part in both) for both in self[2:])
+        return Likeness(self.correlations[views], self.psnrs[views], renders, photographs)
+
+    @classmethod
+    def join(cls, parts: list["Likeness"]) -> "Likeness":
+        correlations, psnrs, renders, photographs = zip(*parts, strict=True)
+        return cls(torch.cat(correlations), torch.cat(psnrs), joined(renders), joined(photographs))
+
 
 def thumbnails(cameras: Cameras) -> Cameras:
     return cameras.resized(np.full((len(cameras), 2), SIDE))
@@ -39,6 +48,10 @@ def thumbnails(cameras: Cameras) -> Cameras:
 
 def stacked(images: Iterable[Pixels]) -> Pixels:
     return Pixels._make(map(torch.stack, zip(*images, strict=True)))
+
+
+def joined(stacks: Iterable[Pixels]) -> Pixels:
+    return Pixels._make(map(torch.cat, zip(*stacks, strict=True)))
 
 
 def render_pixels(gaussians: Gaussians, cameras: Cameras, settings: RenderSettings) -> Pixels:
@@ -70,25 +83,22 @@ def compare(renders: Pixels, photographs: Pixels) -> Likeness:
     )
 
 
-def nudged(likeness: Likeness) -> Tensor:
-    """[C]: the best correlation that a shift of up to 8 pixels and a zoom of up to 30% give."""
-    pair = _on_background(likeness.renders, likeness.photographs)[:2]
+def nudged(view: Likeness) -> tuple[float, float]:
+    """Of one view: the best correlation that a shift and a zoom give, and what they add.
+
+    The shift is up to an eighth of the image, and the zoom up to 30%.
+    """
+    inside, zooms, reach = view.photographs.inside, _zooms(), SIDE // 8
     ours, theirs = (
-        _detail(image, likeness.photographs.inside).permute(0, 3, 1, 2) for image in pair
+        (_detail(image.mean(-1, keepdim=True), inside) * inside)[0, ..., 0]
+        for image in _on_background(view.renders, view.photographs)[:2]
     )
-    spectrum, results = torch.fft.rfft2(theirs, (2 * SIDE, 2 * SIDE)).conj(), []
-    for zoom in np.geomspace(1 / 1.3, 1.3, 13).tolist():
-        grid = affine_grid(
-            zoom * torch.eye(2, 3, device="cpu").expand(len(ours), 2, 3), list(ours.shape), False
-        )
-        zoomed = grid_sample(ours, grid, "bicubic", align_corners=False)
-        products = torch.fft.irfft2(
-            (torch.fft.rfft2(zoomed, (2 * SIDE, 2 * SIDE)) * spectrum).sum(1)
-        )
-        best = products.roll((8, 8), (1, 2))[:, :17, :17].amax((1, 2))
-        norms = zoomed.flatten(1).norm(dim=1) * theirs.flatten(1).norm(dim=1)
-        results.append(best / norms.clamp(min=1e-6))
-    return torch.stack(results).amax(0)
+    zoomed, size = zooms @ ours @ zooms.mT, (SIDE + 2 * reach,) * 2
+    products = irfft2(rfft2(zoomed, size) * rfft2(theirs, size).conj(), size)
+    products = products.roll((reach, reach), (1, 2))[:, : 2 * reach + 1, : 2 * reach + 1]
+    correlations = products / (zoomed.norm(dim=(1, 2), keepdim=True) * theirs.norm() + 1e-6)
+    best = float(correlations.max())
+    return best, best - float(correlations[len(zooms) // 2, reach, reach])
 
 
 def _on_background(renders: Pixels, photographs: Pixels) -> tuple[Tensor, Tensor, Tensor]:
@@ -128,4 +138,13 @@ def _detail(images: Tensor, weights: Tensor) -> Tensor:
 def _blur(deviation: float) -> Tensor:
     offsets = np.subtract.outer(np.arange(SIDE), np.arange(SIDE)) / deviation
     weights = np.exp(-(offsets**2) / 2) * (np.abs(offsets) < 4) / (deviation * math.sqrt(math.tau))
+    return torch.from_numpy(weights.astype(np.float32))
+
+
+@cache
+def _zooms() -> Tensor:
+    """[13, SIDE, SIDE]: each resamples a line about its middle. The seventh changes nothing."""
+    places = np.arange(SIDE) - (SIDE - 1) / 2
+    offsets = np.geomspace(1 / 1.3, 1.3, 13)[:, None, None] * places[:, None] - places
+    weights = np.sinc(offsets) * np.sinc(offsets / 2) * (np.abs(offsets) < 2)  # Lanczos
     return torch.from_numpy(weights.astype(np.float32))

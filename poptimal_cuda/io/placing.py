@@ -74,15 +74,15 @@ class Question:
 
     def _misfit(self, fit: Fit) -> str:
         cause = (
-            "Views match better shifted or zoomed, so the model was moved or scaled"
-            if fit.is_displaced and fit.correlation > 0.2
+            "They match better shifted or zoomed, so the model was moved or scaled"
+            if fit.is_displaced
             else "The model may have been moved, turned or scaled since training, or be of another "
             "capture or COLMAP run, or the poses may be in another convention"
         )
         return (
             f"{self.model} does not fit the photographs of {self.listing.files[0]}: its best "
             f"renders have a PSNR of {_psnr(fit):.1f} dB, and their detail correlates by "
-            f"{fit.correlation:.2f} (a trained view gives over 0.75). {cause}. Give cameras "
+            f"{fit.correlation:.2f} (most trained views give over 0.7). {cause}. Give cameras "
             f"in the model's frame, or go on regardless with --frame {STATED}"
         )
 

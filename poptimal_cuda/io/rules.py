@@ -11,7 +11,7 @@ from torch import Tensor
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.settings import Color, RenderSettings
-from .fit import Fit
+from .fit import GOOD, Fit
 from .likeness import BLACK, WHITE, render_pixels, render_thumbnails, squared_errors, stacked
 from .listing import with_pinholes
 from .photographs import Photograph, Pixels, pinholes_of
@@ -28,6 +28,7 @@ def learn(
     gaussians: Gaussians,
     cameras: Cameras,
     photographs: Sequence[Photograph],
+    seen: Sequence[int],
     fit: Fit,
     settings: RenderSettings,
     *,
@@ -39,29 +40,30 @@ def learn(
     `cameras` are in the model's frame, at the size trained on.
     """
     count = int((fit.likeness.correlations >= 0.9 * fit.correlation).sum())
-    renders, shown = (Pixels._make(part[:count] for part in both) for both in fit.likeness[2:])
+    _, _, renders, shown = fit.likeness.pick(slice(count))
     is_transparent, color = shown.alpha.min() < 0.99, None
     if background and not is_transparent:
         color = _backdrop(renders, shown)
     options = [settings]
-    if antialiasing and fit.is_clear:
+    if antialiasing and fit.correlation >= GOOD:
         options += [replace(settings, antialiased=True, blur=blur) for blur in _BLURS]
     asks_color = background and is_transparent
     if asks_color or len(options) > 1:
         colors = [BLACK, WHITE] if asks_color else [color or settings.background]
-        measure = partial(_errors, gaussians, cameras, photographs, options, colors)
-        errors = measure(fit.views[: min(count, 2)])
+        measure = partial(_errors, gaussians, cameras, photographs, colors)
+        by_option = measure(options, fit.views[: min(count, 2)])
+        option, best = divmod(int(by_option.mean(0).argmin()), len(colors))
+        errors = by_option[:, option]
         # Only a view that was trained on shows the background well, so others are tried too.
         if asks_color and _contrast(errors) < _CLEARLY**6:
-            others = [i for i, photograph in enumerate(photographs) if photograph.find()]
-            errors = torch.cat([errors, measure(others[:: len(others) // _MORE + 1])])
-            errors = errors[errors.amin((1, 2)).argsort()[:3]]
-        best = int(errors.mean(0).amin(0).argmin())
+            others = [i for i in seen or range(len(photographs)) if photographs[i].find()]
+            if others := [i for i in others[:: len(others) // _MORE + 1] if i not in fit.views[:2]]:
+                errors = torch.cat([errors, measure([options[option]], others)[:, 0]])
+            errors = errors[errors.amin(1).argsort()[:3]]
         if asks_color and _contrast(errors) > _CLEARLY**2:
-            color = colors[best]
-        by_option = errors.mean(0)[:, best]
-        if _CLEARLY * by_option.min() < by_option[0]:
-            settings = options[int(by_option.argmin())]
+            color = colors[int(errors.mean(0).argmin())]
+        if _CLEARLY * by_option[:, option, best].mean() < by_option[:, 0, best].mean():
+            settings = options[option]
     return replace(settings, background=color or settings.background), color is not None
 
 
@@ -69,23 +71,24 @@ def _errors(
     gaussians: Gaussians,
     cameras: Cameras,
     photographs: Sequence[Photograph],
-    options: list[RenderSettings],
     colors: list[Color],
+    options: list[RenderSettings],
     views: list[int],
 ) -> Tensor:
     """[views, options, colors], at the size trained on, since a thumbnail shows no antialiasing."""
     windows = _windows(cameras[views], render_thumbnails(gaussians, cameras[views], options[0]))
     wanted = stacked(map(Photograph.read, [photographs[v] for v in views], pinholes_of(windows)))
-    errors = []
+    errors, targets = [], [_centered(wanted, color, wanted.inside) for color in colors]
     for settings in options:
         renders = render_pixels(gaussians, windows, settings)
-        errors += [_squared_error(renders, wanted, color) for color in colors]
+        for color, target in zip(colors, targets, strict=True):
+            errors.append(_squared_error(_centered(renders, color, wanted.inside), target))
     return torch.stack(errors, dim=1).unflatten(1, (len(options), len(colors)))
 
 
 def _contrast(errors: Tensor) -> float:
-    """The error on the worse background, over that on the better."""
-    by_color = errors.mean(0).amin(0)
+    """Of [views, colors]: the error on the worse background, over that on the better."""
+    by_color = errors.mean(0)
     return float(by_color.max() / by_color.min())
 
 
@@ -118,15 +121,20 @@ def _windows(cameras: Cameras, thumbnails: Pixels) -> Cameras:
     return with_pinholes(cameras, windows)
 
 
-def _squared_error(renders: Pixels, photographs: Pixels, background: Color) -> Tensor:
+def _centered(images: Pixels, background: Color, inside: Tensor) -> Tensor:
+    """[C, 3, pixels]: over the background, less each channel's mean."""
+    color, alpha, inside = (part.flatten(1, 2).mT.contiguous() for part in (*images[:2], inside))
+    channels = (color + (1 - alpha) * color.new_tensor(background)[:, None]) * inside
+    return channels - channels.mean(2, keepdim=True)
+
+
+def _squared_error(ours: Tensor, theirs: Tensor) -> Tensor:
     """[C], as a share of the photograph's variance, since an edge costs more where it stands out.
 
     Each channel may have a gain and an offset, or a dark photograph would favor dimmed splats.
     """
-    ours, theirs = (p.over(background) * photographs.inside for p in (renders, photographs))
-    ours, theirs = (image - image.mean((1, 2), keepdim=True) for image in (ours, theirs))
-    gains = (ours * theirs).sum((1, 2), True) / ours.square().sum((1, 2), True).clamp(min=1e-9)
+    gains = (ours * theirs).sum(2, True) / ours.square().sum(2, True).clamp(min=1e-9)
     errors, variances = (
-        x.square().mean((1, 2, 3)) + _ROUNDING for x in (gains * ours - theirs, theirs)
+        x.square().mean((1, 2)) + _ROUNDING for x in (gains * ours - theirs, theirs)
     )
     return errors / variances

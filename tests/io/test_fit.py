@@ -57,6 +57,14 @@ def command(capsys, line):
     return err if status else [view["gain"] for view in json.loads(out)["scores"]]
 
 
+def test_a_background_that_is_given_is_taken_without_a_word(folder):
+    photograph(folder, background=(1, 1, 1))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        scene = po.load_scene("model.ply", data="capture", background=(1, 0, 0))
+    assert scene.settings.background == (1, 0, 0)
+
+
 def test_a_model_that_fits_is_taken_without_a_word(folder):
     photograph(folder, views=range(6), change=lambda image: 0.6 * image**0.8)  # another exposure
     with warnings.catch_warnings():
@@ -112,6 +120,14 @@ def test_a_move_that_no_file_states_is_refused(folder, move):
     ):
         po.load_scene("model.ply", data="capture")
     assert_placed(po.load_scene("model.ply", data="capture", frame="stated"), np.eye(4))
+
+
+def test_a_scaling_about_one_camera_is_refused_though_that_view_matches(folder):
+    photograph(folder)
+    center = CAMERAS.centers[0].numpy()
+    po.save_gaussians(transformed(MODEL, rigid(1.05 * np.eye(3), -0.05 * center)), "model.ply")
+    with pytest.raises(ValueError, match="match better shifted or zoomed"):
+        po.load_scene("model.ply", data="capture")
 
 
 def test_a_model_that_matches_two_views_or_a_part_of_each_is_not_refused(folder):

@@ -69,7 +69,7 @@ def _likely_frames(model: ModelFile, listing: Listing) -> tuple[list[Frame], str
         likely += [_turned(frame, axis) for frame in likely]
         doubt = (
             f"{model.path} does not state its axes, which some programs leave as the ply has them "
-            "and others turn"
+            "and others turn" + " (recent converters call for half-turn)" * (axis == "x")
         )
     return likely, doubt
 

@@ -156,7 +156,7 @@ class Scene:
             "antialiasing": not self.knows_antialiasing,
         }
         settings, is_told = rules.learn(
-            self.gaussians, self.cameras, listed, fit, stated, **unknown
+            self.gaussians, self.cameras, listed, self.seen or [], fit, stated, **unknown
         )
         self.knows_background |= is_told
         found = []
