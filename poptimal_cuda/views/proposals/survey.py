@@ -282,7 +282,7 @@ class Survey:
             return spots
         # Gaussians are small and dense near where the photographs were taken.
         sparseness = _distances(means, spots, len(means) // 50)
-        return spots[sparseness <= sparseness.quantile(0.5)]
+        return spots[sparseness <= sparseness.quantile(0.2)]
 
 
 def _distances(points: Tensor, queries: Tensor, rank: int) -> Tensor:
