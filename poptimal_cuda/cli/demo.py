@@ -14,8 +14,7 @@ from ..scene.settings import RenderSettings
 from ..scene.synthetic import knot
 from ..util.colors import as_picture
 from ..util.files import check_outputs
-from ..views.scoring import score_views
-from ..views.selection import select_views
+from ..views.selection import choose_views
 from .running import choose_device, describe_device, progress_bar
 from .tables import view_table
 
@@ -40,24 +39,18 @@ def demo(arguments: Namespace) -> int:
     )
     history = hessian(gaussians, seen, settings=_WHITE)
     with progress_bar("picking", shown=True) as progress:
-        best = select_views(gaussians, candidates, history, count=_COUNT, progress=progress)
+        best = choose_views(gaussians, candidates, history, count=_COUNT, progress=progress)
     picks = candidates[best.indices]
-    print(
-        view_table(
-            "pick", zip(best.indices.tolist(), picks.names, best.gains.tolist(), strict=True)
-        )
-    )
+    print(view_table("pick", zip(best.indices, picks.names, best.gains, strict=True)))
 
     picture = Image.new("RGB", (4 * _PANEL, 2 * _PANEL), "white")
-    gains = score_views(gaussians, candidates, history, criterion="I")
+    gains = torch.tensor(best.first_gains, device="cpu")
     picture.paste(_overview(gaussians, seen, candidates, gains, picks))
     draw = ImageDraw.Draw(picture)
-    for place, (image, gain) in enumerate(
-        zip(_images(gaussians, picks), best.gains.tolist(), strict=True)
-    ):
+    for place, (image, gain) in enumerate(zip(_images(gaussians, picks), best.gains, strict=True)):
         left, top = (2 + place % 2) * _PANEL, place // 2 * _PANEL
         picture.paste(image, (left, top))
-        _write(draw, (left + 12, top + 20), f"Pick {place + 1}: gain {gain:,.0f}", _PICK)
+        _write(draw, (left + 12, top + 20), f"Pick {place + 1}: gain {gain:.3g}", _PICK)
     picture.save(arguments.output)
     print(f"Wrote {arguments.output}")
     return 0
