@@ -32,7 +32,12 @@ def test_fly_to_a_pick_add_it_and_see_the_error(browser, pixels, tmp_path):
         )
         for event in ("dialog", "pageerror"):
             page.on(event, lambda what: surprises.append(what))
-        page.goto(home)
+        # With no GPU, frames at the browser's own size and pace would take all of the processor.
+        page.add_init_script(
+            "requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 250);"
+            "cancelAnimationFrame = clearTimeout"
+        )
+        page.goto(f"{home}?fixedDpr=0.2")
 
         def wait_for(condition):
             deadline = time.monotonic() + 120
