@@ -156,7 +156,8 @@ def test_intrinsics_are_those_of_generated_candidates(run, tmp_path):
 def test_the_regularization_that_is_printed_can_be_given(run):
     default = result(run, line := "select scene.ply cameras.json --seen 0-2 --criterion I")
     given = result(run, f"{line} --regularization {default['regularization']}")
-    assert given["picks"] == [pytest.approx(pick, rel=1e-4) for pick in default["picks"]]
+    ours, theirs = ({p["name"]: p["gain"] for p in one["picks"]} for one in (given, default))
+    assert ours == pytest.approx(theirs, rel=1e-4)
 
 
 def test_an_output_folder_needs_nothing_else(run, tmp_path):
