@@ -64,7 +64,8 @@ def test_commands_pick_what_they_are_shown_to(tmp_path, monkeypatch, capsys, dat
 def test_every_command_shown_has_valid_options():
     lines = [line for command in options.COMMANDS.values() for line in command.EXAMPLES]
     for page in PAGES:
-        lines += re.findall(r"^poptimal ([^#\n]*)", "".join(blocks(page, "sh")), re.MULTILINE)
+        text = "".join(blocks(page, "sh")).replace("\\\n", " ")
+        lines += re.findall(r"^poptimal ([^#\n]*)", text, re.MULTILINE)
     for line in lines:
         assert options.make_parser().parse_args(shlex.split(line)).command == line.split()[0]
 
