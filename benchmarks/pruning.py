@@ -1,6 +1,6 @@
 """Prunes the test splats to a fifth, and judges that and its rivals at views that none has used.
 
-python -m benchmarks.pruning [SCENE ...] [--rival FOLDER] [--psnr 40]
+python -m benchmarks.pruning [SCENE ...] [--rival FOLDER] [--psnr 40] [--every 10]
 
 FOLDER holds another tool's results, each named as its scene, such as plant.ply.
 """
@@ -46,6 +46,8 @@ def main() -> None:
     parser.add_argument("scenes", nargs="*", default=list(SCENES), metavar="SCENE")
     parser.add_argument("--rival", type=Path, metavar="FOLDER")
     parser.add_argument("--psnr", type=float, help="prune to this, in place of a fifth")
+    parser.add_argument("--every", type=int, default=1, help="start from every nth Gaussian")
+    parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--no-scores", action="store_true", help="leave opacity and PUP out")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
@@ -53,9 +55,10 @@ def main() -> None:
     clock = time.process_time if is_alone else time.perf_counter
     for name in options.scenes:
         original = po.load_gaussians(data_folder("splats") / SCENES[name]).to(options.device)
+        original = original[:: options.every].clone()
         start = clock()
         goal = {"psnr": [options.psnr]} if options.psnr else {"keep": [KEEP]}
-        (level,) = po.levels_of_detail(original, **goal)
+        (level,) = po.levels_of_detail(original, effort=options.effort, **goal)
         seconds, count = clock() - start, len(level.gaussians)
         models = {"ours": level.gaussians}
         if options.rival:

@@ -16,7 +16,7 @@ from .refit import Model, passes_for, shrink, surveyed
 from .targets import Targets
 from .viewpoints import choose_viewpoints
 
-_STEPS = (112, 320)  # of fitting. Small models get more, as they cost little and gain the most
+_STEPS = 112  # of fitting. Three times as many gain under 1 dB
 _MOST_PSNR = 70  # dB; the original's renders are kept in half precision
 _TRIALS = 6  # of a count, for a PSNR
 _WINDOW = (0.1, 0.7)  # dB above the PSNR asked for, at which the search ends
@@ -174,7 +174,7 @@ class _Trial(NamedTuple):
 
 class _Job:
     def __init__(self, targets: Targets, effort: float) -> None:
-        self.targets, self.effort = targets, effort
+        self.targets, self.steps = targets, math.ceil(effort * _STEPS)
         self.progress: Progress | None = None
         self.done = self.total = self.batch_size = 0
 
@@ -184,17 +184,11 @@ class _Job:
         """A search's length is not known, so its total is a guess that is never passed."""
         size = self.targets.original.scene.means.shape[0]
         if is_search:
-            total = (
-                3
-                * len(counts)
-                * passes_for(size, size // 5 + 1, self.steps(size // 5 + 1), self.targets)
-            )
+            total = 3 * len(counts) * passes_for(size, size // 5 + 1, self.steps, self.targets)
         else:
             pairs = zip([size, *counts], counts, strict=False)
             total = sum(
-                passes_for(old, new, self.steps(new), self.targets)
-                for old, new in pairs
-                if new < old
+                passes_for(old, new, self.steps, self.targets) for old, new in pairs if new < old
             )
         self.progress, self.batch_size, self.total = progress, batch_size, total * batch_size
 
@@ -207,13 +201,10 @@ class _Job:
         if self.progress is not None:
             self.progress(self.total, self.total)
 
-    def steps(self, count: int) -> int:
-        return math.ceil(self.effort * min(_STEPS[1], _STEPS[0] + 1.3e6 / count))
-
     def to_count(self, start: _Trial, count: int, haste: float = 1.0) -> _Trial:
         if count >= len(start.model):
             return start
-        steps = math.ceil(self.steps(count) / haste)
+        steps = math.ceil(self.steps / haste)
         model = shrink(start.model, count, steps, self.targets, self.tick)
         return _Trial(model, self.targets.errors(model.scene(), self.targets.check).cpu())
 

@@ -18,8 +18,8 @@ from ..scene.settings import RenderSettings
 from .importance import through_the_cap
 from .viewpoints import Viewpoints
 
-_LEAST_PIXELS = 16_000  # of a view's sample, on what the view shows
-_PIXELS_EACH = 0.4  # more of them, for each Gaussian in frame
+_LEAST_PIXELS = 7_000  # of a view's sample, on what the view shows
+_PIXELS_EACH = 0.3  # more of them, for each Gaussian in frame
 _CHECK_BATCH = 4  # views
 # On one background alone, a hole in a surface of that color would cost nothing. So every third
 # batch has it moved this far towards its opposite.

@@ -12,7 +12,7 @@ from .commands import result
 
 def test_levels_and_a_picture_are_written_beside_the_input(run):
     before = Path("scene.ply").read_bytes()
-    found = result(run, "prune scene.ply cameras.json --keep 25%,0.5 --effort 0.02")
+    found = result(run, "prune scene.ply cameras.json --keep 25%,0.5 --effort 0.06")
     assert Path("scene.ply").read_bytes() == before
     assert found["original"]["bytes"] == len(before)
     small, large = found["levels"]

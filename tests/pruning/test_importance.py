@@ -1,6 +1,7 @@
 """`importance` against really removing each Gaussian."""
 
 import dataclasses
+import functools
 
 import pytest
 import torch
@@ -24,15 +25,21 @@ def removal_errors(gaussians, cameras, settings, weights=1):
     )
 
 
-@pytest.mark.parametrize("antialiased", [False, True])
-def test_it_is_the_error_of_removing_one(device, antialiased):
+@functools.cache
+def removal_case(antialiased):
     settings = dataclasses.replace(scenes.COLORED, antialiased=antialiased)
     case = scenes.Case(scenes.random_gaussians(0, 12, 1), scenes.sphere(2), settings)
     weights = torch.rand(21, 26, generator=torch.Generator().manual_seed(0))
+    return case, weights, removal_errors(case.gaussians, case.cameras, settings, weights)
+
+
+@pytest.mark.parametrize("antialiased", [False, True])
+def test_it_is_the_error_of_removing_one(device, antialiased):
+    case, weights, expected = removal_case(antialiased)
     found = po.importance(
-        case.gaussians.to(device), case.cameras, settings=settings, pixel_weights=weights
+        case.gaussians.to(device), case.cameras, settings=case.settings, pixel_weights=weights
     )
-    assert_close(found, removal_errors(case.gaussians, case.cameras, settings, weights), 1e-4)
+    assert_close(found, expected, 1e-4)
 
 
 @pytest.mark.parametrize("logit", [6, 30, torch.inf])

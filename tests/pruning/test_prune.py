@@ -26,7 +26,7 @@ def psnr_of(pruned, original=KNOT, cameras=NEW, background=(0, 0, 0)):
 
 @functools.cache
 def quarter():
-    return po.prune(KNOT, CAMERAS, keep=0.25, effort=0.2)
+    return po.prune(KNOT, CAMERAS, keep=0.25, effort=0.57)
 
 
 def test_fitting_beats_removal_alone_on_any_background():
@@ -42,7 +42,7 @@ def test_fitting_beats_removal_alone_on_any_background():
 
 def test_each_back_end_prunes_alike(device):
     gaussians, cameras = knot(64), scenes.sphere(4, 12, 12)
-    options = {"count": 40, "effort": 0.02}
+    options = {"count": 40, "effort": 0.06}
     pruned = po.prune(gaussians.to(device), cameras, **options)
     assert (len(pruned), pruned.device) == (40, device)
     removed = gaussians[po.importance(gaussians, cameras).topk(40).indices]
@@ -52,7 +52,7 @@ def test_each_back_end_prunes_alike(device):
 def test_levels_keep_the_psnr_that_is_asked_for_and_little_more():
     calls = []
     levels = po.levels_of_detail(
-        KNOT, CAMERAS, psnr=[30, 36], effort=0.15, progress=lambda *at: calls.append(at)
+        KNOT, CAMERAS, psnr=[30, 36], effort=0.43, progress=lambda *at: calls.append(at)
     )
     assert len(levels[0].gaussians) < len(levels[1].gaussians) < 400
     for level, goal in zip(levels, (30, 36), strict=True):
@@ -66,7 +66,7 @@ def test_levels_keep_the_psnr_that_is_asked_for_and_little_more():
 def test_little_is_lost_when_only_what_is_hidden_goes():
     hidden = scenes.random_gaussians(0, 100, 1, spread=0.1)
     hidden.logit_opacities[:] = -9
-    pruned = po.prune(hidden + KNOT, CAMERAS, count=600, effort=0.1)
+    pruned = po.prune(hidden + KNOT, CAMERAS, count=600, effort=0.28)
     assert psnr_of(pruned) > 55
 
 
@@ -78,7 +78,7 @@ def test_units_origin_and_memory_change_nothing():
     similarity = torch.eye(4, dtype=torch.float64) * torch.tensor([100, 100, 100, 1])
     similarity[:3, 3] = origin
     cameras, new = (views.transformed(similarity.numpy()) for views in (CAMERAS, NEW))
-    pruned = po.prune(moved, cameras, keep=0.25, effort=0.2, max_memory=1_000_000)
+    pruned = po.prune(moved, cameras, keep=0.25, effort=0.57, max_memory=1_000_000)
     assert_close(psnr_of(pruned, moved, new), psnr_of(quarter()), atol=0.5)
 
 
@@ -90,7 +90,7 @@ def test_the_callers_state_is_left_alone():
     before, state = gaussians.detach().clone(), torch.get_rng_state()
     mixed = scenes.sphere(2, 20, 12) + scenes.sphere(1, 9, 15) + scenes.facing_away()
     with torch.inference_mode():
-        whole, most = po.levels_of_detail(gaussians, mixed, count=[500, 79], effort=0.02)
+        whole, most = po.levels_of_detail(gaussians, mixed, count=[500, 79], effort=0.06)
     assert torch.equal(torch.get_rng_state(), state)
     assert (whole.psnr, len(most.gaussians)) == (math.inf, 79)
     assert most.psnr > 40
@@ -105,7 +105,9 @@ def test_the_callers_state_is_left_alone():
 
 def test_a_sample_of_pixels_has_the_colors_of_the_full_image():
     gaussians, camera = knot(1000), scenes.sphere(1, 3 * 203, 3 * 202)
-    targets = Targets(gaussians, Viewpoints(camera, camera, 1, 1.0, 0.4), po.RenderSettings(), None)
+    targets = Targets(
+        gaussians, Viewpoints(camera, camera, 1, 1.0, 0.178), po.RenderSettings(), None
+    )
     sample = targets.images(0)
     assert sample.shape == (1, 202, 203, 3)
     full = po.render(gaussians, camera).color
