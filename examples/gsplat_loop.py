@@ -1,6 +1,6 @@
-"""Active training in the style of gsplat's simple_trainer: train, pick a view, take it, go on.
+"""Active training in the style of gsplat's simple_trainer: train, prune, pick a view, and go on.
 
-It runs as it stands. In your own trainer, only `next_view` is new.
+It runs as it stands. In your own trainer, only `next_view` and `least_needed` are new.
 """
 
 import torch
@@ -16,6 +16,23 @@ def next_view(splats: torch.nn.ParameterDict, cameras: po.Cameras, taken: list[i
     return left[int(po.select_views(gaussians, cameras[left], seen).indices)]
 
 
+def least_needed(splats: torch.nn.ParameterDict, cameras: po.Cameras, share: float) -> torch.Tensor:
+    """A mask. Give it the views that are not yet taken too, or what only they show will go."""
+    importance = po.importance(po.Gaussians.from_gsplat(splats), cameras)
+    rows = importance.topk(int(share * len(importance)), largest=False).indices
+    return torch.zeros_like(importance, dtype=torch.bool).index_fill_(0, rows, True)
+
+
+def remove(splats: torch.nn.ParameterDict, optimizers: dict, mask: torch.Tensor) -> None:
+    """gsplat.strategy.ops.remove goes here."""
+    for name, old in list(splats.items()):
+        splats[name] = new = torch.nn.Parameter(old.detach()[~mask])
+        if optimizer := optimizers.get(name):
+            state = optimizer.state.pop(old)
+            optimizer.state[new] = {key: t[~mask] if t.ndim else t for key, t in state.items()}
+            optimizer.param_groups[0]["params"] = [new]
+
+
 truth, cameras = knot(2000), po.Cameras.sphere(40, 3, width=64, height=64)
 photos = po.render(truth, cameras).color
 splats = torch.nn.ParameterDict(
@@ -28,7 +45,7 @@ splats = torch.nn.ParameterDict(
         "shN": torch.zeros(2000, 3, 3),
     }
 )
-optimizer = torch.optim.Adam([{"params": [splats["sh0"], splats["opacities"]], "lr": 0.05}])
+optimizers = {name: torch.optim.Adam([splats[name]], lr=0.05) for name in ("sh0", "opacities")}
 taken = [0]
 for step in range(1, 161):
     view = taken[step % len(taken)]
@@ -36,8 +53,14 @@ for step in range(1, 161):
     image = po.render(po.Gaussians.from_gsplat(splats), cameras[view]).color[0]
     splats.zero_grad()
     (image - photos[view]).abs().mean().backward()
-    optimizer.step()
+    for optimizer in optimizers.values():
+        optimizer.step()
     if step % 40 == 0:
+        if step >= 80:
+            remove(splats, optimizers, least_needed(splats, cameras, 0.1))
         error = (po.render(po.Gaussians.from_gsplat(splats), cameras).color - photos).abs().mean()
         taken.append(next_view(splats, cameras, taken))
-        print(f"step {step}: error over all views {error.item():.4f}, next view {taken[-1]}")
+        print(
+            f"step {step}: {len(splats['means'])} Gaussians, "
+            f"error over all views {error.item():.4f}, next view {taken[-1]}"
+        )
