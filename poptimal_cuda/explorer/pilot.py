@@ -77,7 +77,8 @@ class Pilot:
         points, gone = points[gone < _AHEAD], gone[gone < _AHEAD]
         middle = np.append((points.min(0) + points.max(0))[:2] / 2, place[2])
         reach = np.abs(points - middle).max() + self.planner.robot.radius + 0.4
-        is_free = self.planner.surroundings(middle, reach).lattice(0.7 * MARGIN).is_free(points)
+        around, altitudes = self.planner.surroundings(middle, reach), points[:, 2]
+        is_free = around.lattice(0.7 * MARGIN, altitudes.min(), altitudes.max()).is_free(points)
         # It may be on its way out from too near an obstacle.
         first = int(is_free.argmax())
         return bool(is_free[first:].all() and gone[first] <= SNAP)

@@ -31,6 +31,7 @@ _LEAST_TURN = 1.0  # radians that a look costs, or each sliver would get its own
 _WINDOW = 8.0  # metres each way that are searched, unless they hold nothing worth the trip
 WHOLE = 60.0  # metres each way that are searched at most
 _SLIGHT = 0.1  # square metres
+_BATCH = 48  # places that are judged again for one plan, unless they give no tour
 
 
 @dataclass(frozen=True)
@@ -212,21 +213,34 @@ class Prospects:
         self.keys = keys_of(self.places, around.voxel_size)
         is_open = [key not in memory.visited for key in self.keys.tolist()]
         self.open = np.flatnonzero(np.array(is_open, bool) & (self.costs > SNAP))
+        self._unjudged = self.open
+        self._finds: list[tuple[Array, Array, Array]] = []  # places, targets and areas
 
-    def gains(self, least: float) -> sparse.csr_matrix:
-        """[places, targets], in square metres.
+    def _judge(self, least: float) -> bool:
+        """Casts rays from new places, the last tour and the likeliest others, if any is left.
 
-        Gains fall as the map grows, so a place that once had under `least` is left out.
+        Gains fall as the map grows, so the last gain of a place is about the most that it can have,
+        and one that had under `least` is left out.
         """
-        known = self.planner.memory.gains
-        before = np.array([known.get(key, math.inf) for key in self.keys[self.open].tolist()])
-        if not len(some := self.open[before >= least]):
-            return sparse.csr_matrix((len(self.places), 0))
+        memory, keys = self.planner.memory, self.keys[self._unjudged]
+        before = np.array([memory.gains.get(key, math.inf) for key in keys.tolist()])
+        hopes = np.where(np.isin(keys, memory.tour), math.inf, before)
+        order = np.argsort(-hopes / (self.costs[self._unjudged] + 2), kind="stable")
+        order = order[before[order] >= least][: np.isinf(hopes).sum() + _BATCH]
+        if not len(some := self._unjudged[order]):
+            return False
+        self._unjudged = np.delete(self._unjudged, order)
         rows, _, areas, targets = self.planner.finds(self.around, self.places[some])
         totals = np.bincount(rows, areas, len(some))
-        known.update(zip(self.keys[some].tolist(), totals.tolist(), strict=True))
+        memory.gains.update(zip(self.keys[some].tolist(), totals.tolist(), strict=True))
+        self._finds.append((some[rows], targets, areas))
+        return True
+
+    def _gains(self) -> sparse.csr_matrix:
+        """[places, targets], in square metres, for the places that have been judged."""
+        rows, targets, areas = map(np.concatenate, zip(*self._finds, strict=True))
         distinct, columns = np.unique(targets, return_inverse=True)
-        return sparse.csr_matrix((areas, (some[rows], columns)), (len(self.places), len(distinct)))
+        return sparse.csr_matrix((areas, (rows, columns)), (len(self.places), len(distinct)))
 
     @cached_property
     def distances(self) -> Callable[[int], Array]:
@@ -241,13 +255,18 @@ class Prospects:
 
     def first_stop(self, rate: float) -> Goal | None:
         stop_cost = self.planner.tuning.stop * self.planner.robot.turn_cost
-        gains = self.gains(max(rate * stop_cost, _SLIGHT))
         memory, rows = self.planner.memory, {int(self.keys[row]): int(row) for row in self.open}
         before = [rows[key] for key in memory.tour if key in rows]
-        if not (gains.nnz and (tour := best_tour(gains, self.distances, rate, stop_cost, before))):
-            return None
-        memory.tour = self.keys[tour].tolist()
-        return self.way_to(self.places[tour[0]], float(gains[tour[0]].sum()))
+        least = max(rate * stop_cost, _SLIGHT)
+        self._judge(least)
+        while self._finds:
+            gains = self._gains()
+            if gains.nnz and (tour := best_tour(gains, self.distances, rate, stop_cost, before)):
+                memory.tour = self.keys[tour].tolist()
+                return self.way_to(self.places[tour[0]], float(gains[tour[0]].sum()))
+            if not self._judge(least):
+                break
+        return None
 
 
 def sweep(aims: Array, start: Array) -> Array:

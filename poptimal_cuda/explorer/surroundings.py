@@ -60,13 +60,13 @@ class Surroundings:
         states[tuple((cells - first).T)] = bricks.states.numpy()[bricks.rows.numpy()[is_near]]
         self.states = _dense(states & STATE)
 
-        surfels = atlas.surface.around(
+        positions, ups, weights = atlas.surface.around(
             self.corner + side / 2, self.corner + (self._counts - 0.5) * side
         )
-        scaled = (surfels.positions.T - self.corner[:, None]) / self.voxel_size
+        scaled = (positions - self.corner[:, None]) / self.voxel_size
         inside = ((scaled >= 0) & (scaled < SIDE * self._counts[:, None])).all(0)
-        self._points, self._ups = scaled.compress(inside, 1), surfels.normals[:, 2][inside]
-        self._weights = surfels.weights[inside]
+        self._points, self._ups = scaled.compress(inside, 1), ups[inside]
+        self._weights = weights[inside]
 
     def _level(self, z: float) -> float:
         """In voxels from the corner."""
@@ -83,11 +83,17 @@ class Surroundings:
         low, high = round(every.min()), round(every.max())
         return start + layer * np.arange(low, high + 1)
 
-    def lattice(self, margin: float) -> Lattice:
-        """Where all of the robot is in space that was seen, and `margin` from every obstacle."""
+    def lattice(self, margin: float, low: float = -math.inf, high: float = math.inf) -> Lattice:
+        """Where all of the robot is in space that was seen, and `margin` from every obstacle.
+
+        Only the layers that hold altitudes from `low` to `high` are worked out.
+        """
         size, count = self.voxel_size, self.states.shape[:2]
         x, y = (self.corner[i] + (np.arange(count[i]) + 0.5) * size for i in (0, 1))
-        free = np.stack([self._free_at(z, x, y, margin) for z in self.altitudes], axis=-1)
+        free = np.zeros((*count, len(self.altitudes)), bool)
+        for index, z in enumerate(self.altitudes):
+            if max(low - z, z - high) < 0.51 * (self.body.layer or math.inf):
+                free[..., index] = self._free_at(z, x, y, margin)
         if self.fence is not None:
             for axis, along in enumerate(
                 (x, y) if self.body.layer is None else (x, y, self.altitudes)
@@ -131,14 +137,14 @@ class Surroundings:
             is_drop, is_floor = under > 0, (heights < low) & (heights > bottom)
             is_drop[tuple(self._points[:2].compress(is_floor, 1).astype(int))] = False
             blocked[1::_FINE, 1::_FINE] |= is_drop
-        is_near, is_too_near = (
-            _dilated(blocked, _FINE * (body.radius + gap) / size, _FINE) for gap in (margin, _LEAST)
-        )
+        is_near = _dilated(blocked, _FINE * (body.radius + margin) / size, _FINE)
         # A gap can look narrower once it is better seen, and the way back must stay open.
         trail = self._trail[np.abs(self._trail[:, 2] + 0.5 - self._level(z)) * size < _TRAIL]
-        is_trodden = np.zeros_like(is_known)
-        is_trodden[tuple(trail[:, :2].T)] = True
-        is_near &= is_too_near | ~_dilated(is_trodden, 1.5, 1)
+        if len(trail):
+            is_trodden = np.zeros_like(is_known)
+            is_trodden[tuple(trail[:, :2].T)] = True
+            is_too_near = _dilated(blocked, _FINE * (body.radius + _LEAST) / size, _FINE)
+            is_near &= is_too_near | ~_dilated(is_trodden, 1.5, 1)
         return ~(is_near | _dilated(~is_known, body.radius / size, 1))
 
     @cached_property

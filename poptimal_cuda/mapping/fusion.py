@@ -79,13 +79,22 @@ class SurfelMap:
         """A copy of those in and round a frame's frustum."""
         return Surfels.join([self._blocks[key] for key in self._keys(frame, camera_pose)])
 
-    def around(self, low: Array, high: Array) -> Surfels:
-        """A copy of those in and round a box."""
+    def around(self, low: Array, high: Array) -> tuple[Array, Array, Array]:
+        """Of those in and round a box: positions [3, n], the z of each normal, and weights.
+
+        Copying is most of the cost, so the other fields are left out.
+        """
         side, cells = _BLOCK * self.spacing, self._cells()
         is_near = (
             ((cells + 1) * side > low - self.spacing) & (cells * side < high + self.spacing)
         ).all(1)
-        return Surfels.join([self._blocks[tuple(key)] for key in cells[is_near].tolist()])
+        parts = [Surfels(self._blocks[tuple(key)]) for key in cells[is_near].tolist()]
+        parts.append(Surfels.join([]))
+        return (
+            np.concatenate([part.positions.T for part in parts], axis=1),
+            np.concatenate([part.normals[:, 2] for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+        )
 
     def contradiction(self, frame: RgbdFrame, camera_pose: Array) -> float:
         """The share that a frame sees through, of the surfels that it confirms or sees through.

@@ -1,6 +1,5 @@
 """Shortest paths over a grid of free cells, in two dimensions or three."""
 
-import itertools
 import math
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ from .rgbd import Array
 
 MOVES = np.array([(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)])
 HEADINGS = np.arange(8) * np.pi / 4
-_MOVES_3D = np.array([move for move in itertools.product((-1, 0, 1), repeat=3) if any(move)])
+_MOVES_3D = np.vstack([np.pad(MOVES, ((0, 0), (0, 1))), (0, 0, 1), (0, 0, -1)])
 
 
 def wrapped(angles: Array | float) -> Array:
@@ -22,6 +21,9 @@ def wrapped(angles: Array | float) -> Array:
 
 class Lattice:
     """A move goes to a neighbouring cell, and a diagonal one cuts no corner.
+
+    A move between layers is straight up or down, and `straightened` makes a slope of it. All 26
+    neighbours would more than double the work of a search.
 
     Args:
         free: [X, Y] or [X, Y, Z]: where the robot's center may be. All outside it is blocked.

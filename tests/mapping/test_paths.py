@@ -19,7 +19,8 @@ def reference(free, start):
         costs[cell] = cost
         for to in itertools.product(*((i - 1, i, i + 1) for i in cell)):
             box = tuple(slice(min(pair), max(pair) + 1) for pair in zip(cell, to, strict=True))
-            if min(to) >= 0 and max(to) < len(free) and free[box].all():
+            is_move = to[:2] == cell[:2] or to[2:] == cell[2:]
+            if is_move and min(to) >= 0 and max(to) < len(free) and free[box].all():
                 heapq.heappush(queue, (cost + math.dist(cell, to), to))
     return costs
 
