@@ -13,6 +13,7 @@ from ..util.checks import as_integer
 from ..util.files import check_outputs
 
 _NOISE = 0.005  # of each depth
+_WORTH = 1.0  # the default goes twice as far, for corners that a picture from above hardly shows
 
 
 def explore(arguments: Namespace) -> int:
@@ -22,7 +23,8 @@ def explore(arguments: Namespace) -> int:
     most = as_integer("--frames", arguments.frames, 1, 1e6)
     robot = Drone() if arguments.robot == "drone" else GroundRobot(camera_height=0.5)
     flat = Simulation(seed=as_integer("--seed", arguments.seed, 0, 2**32), noise=_NOISE)
-    explorer, animation = Explorer(flat.K, robot), Animation(flat.blocks[0].reshape(2, 3))
+    explorer = Explorer(flat.K, robot, worth=_WORTH)
+    animation = Animation(flat.blocks[0].reshape(2, 3))
     pose, metres = flat.start(robot), 0.0
     for count in tqdm(iter(range(1, most + 1)), unit=" frames", disable=not sys.stderr.isatty()):
         rgb, depth = flat.capture(pose)

@@ -49,7 +49,7 @@ class Animation:
 
         draw, font = ImageDraw.Draw(picture), ImageFont.load_default(14)
         draw.line(self._on_screen(self._trail), _TRAIL, 2)
-        draw.line(self._on_screen([pose[:3, 3], *plan.path[:, :3, 3]]), _PLAN, 2)
+        draw.line(self._on_screen([pose[:3, 3], *plan.path[:, :3, 3]]), _PLAN, 3)
         wedge = pose[:3, 3] + np.array([[0, 0, 0], [-0.4, 0, 0.5], [0.4, 0, 0.5]]) @ pose[:3, :3].T
         draw.polygon(self._on_screen(list(wedge)), _PLAN, "white")
         for at, text in (
@@ -67,7 +67,8 @@ class Animation:
 
     def save(self, path: Path) -> None:
         # With one palette, what stands still is stored once.
-        palette = self._pictures[-1].quantize(255, Image.Quantize.MEDIANCUT)
+        some = np.vstack(self._pictures[:: -(len(self._pictures) // 8 + 1)])[::3, ::3]
+        palette = Image.fromarray(some).quantize(255, Image.Quantize.MAXCOVERAGE, 1)
         first, *others = (
             p.quantize(palette=palette, dither=Image.Dither.NONE) for p in self._pictures
         )

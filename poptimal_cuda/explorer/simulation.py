@@ -11,6 +11,7 @@ from .robots import GroundRobot, Robot
 
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)), bool)
 _HOVER = 1.2  # metres
+_FLOOR, _PLASTER = (0.74, 0.6, 0.44), (0.98, 0.98, 0.96)  # under a wash of each block's own paint
 
 
 class Simulation:
@@ -77,7 +78,12 @@ class Simulation:
         points = eye + rays * depth[..., None]
         faces = np.abs(self.blocks[shown] - np.tile(points, 2)).argmin(-1)
         normals = np.eye(3)[faces % 3] * -np.sign(rays)
-        colors = layouts.shaded(layouts.paint(shown, points), normals)
+        is_building = (self.blocks[shown, 5] >= self.blocks[0, 5])[..., None]
+        grounds = np.where(is_building & (normals[..., 2:] > 0), _FLOOR, _PLASTER)
+        colors = grounds + np.where(is_building, 0.15, 0.8) * (
+            layouts.paint(shown, points) - grounds
+        )
+        colors = layouts.shaded(colors, normals)
         noisy = depth * self._random.normal(1, self.noise, depth.shape) if self.noise else depth
         return (255 * colors).round().astype(np.uint8), noisy.astype(np.float32)
 
