@@ -10,7 +10,8 @@ from scipy import ndimage
 import poptimal_cuda as po
 from poptimal_cuda.explorer.motion import poses_at
 from poptimal_cuda.explorer.planner import MARGIN
-from poptimal_cuda.explorer.robots import Drone, GroundRobot
+from poptimal_cuda.explorer.robots import Drone, GroundRobot, Robot
+from poptimal_cuda.mapping.paths import points_along
 
 from ..rooms.world import Frame, room_of
 
@@ -51,7 +52,9 @@ class Course:
         axes = [np.arange(a + STEP, b - STEP / 2, STEP) for a, b in self.bounds.T[:2]]
         heights = _DRONE_ALTITUDES if kind == "drone" else [self.robot.camera_height]
         grid = np.stack(np.meshgrid(*axes, sorted(heights), indexing="ij"), axis=-1)
-        is_clear = ~self.touches(grid.reshape(-1, 3), self.robot.radius + 1.5 * MARGIN)
+        is_clear = ~touches(
+            self.name, self.robot, grid.reshape(-1, 3), self.robot.radius + 1.5 * MARGIN
+        )
         labels, _ = ndimage.label(is_clear := is_clear.reshape(grid.shape[:3]))
         self.places = grid[labels == np.bincount(labels[is_clear]).argmax()]
         self.area = len(np.unique(self.places[:, :2], axis=0)) * STEP**2
@@ -76,34 +79,53 @@ class Course:
         """A pose with as much room round it as the robot is told that it has."""
         random = np.random.default_rng(seed)
         places = random.choice(self._starts, 200)
-        place = places[self.touches(places, self.robot.start_radius).argmin()]
+        place = places[touches(self.name, self.robot, places, self.robot.start_radius).argmin()]
         return poses_at(place, np.array([random.uniform(0, 2 * np.pi), 0]))
-
-    def gaps(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
-        """From each to the meshes, or a little over: the shortest of 26 rays."""
-        rays = np.delete(np.array(list(np.ndindex(3, 3, 3))) - 1.0, 13, axis=0)
-        rays = np.tile(rays / np.linalg.norm(rays, axis=1, keepdims=True), (len(points), 1))
-        # From a centimetre back, so that a point on a face still finds it.
-        starts = np.repeat(points, 26, axis=0) - 0.01 * rays
-        lengths = room_of(self.name).world.cast(starts, rays).lengths
-        return np.where(lengths > 0, np.abs(lengths - 0.01), np.inf).reshape(-1, 26).min(1)
-
-    def touches(self, places: NDArray[np.float64], radius: float) -> NDArray[np.bool_]:
-        """Whether the meshes cut the robot's upright cylinder at each place, by rays through it."""
-        body = self.robot.body
-        below, above = (body.below, body.above) if body.floor else (body.radius, body.radius)
-        angles = np.arange(24) * np.pi / 12
-        ring = radius * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
-        level = (ring[:12] + np.linspace([0, 0, -below], [0, 0, above], 6)[:, None]).reshape(-1, 3)
-        upright = np.concatenate([ring, ring[::2] / 2]) - [0, 0, below]
-        starts = np.concatenate([level, upright])
-        rays = np.concatenate([level * [-2, -2, 0], 0 * upright + [0, 0, below + above]])
-        found = []
-        for some in np.array_split(places, len(places) // 2000 + 1):
-            origins = (some[:, None] + starts).reshape(-1, 3)
-            lengths = room_of(self.name).world.cast(origins, np.tile(rays, (len(some), 1))).lengths
-            found.append(((lengths > 0) & (lengths <= 1)).reshape(len(some), -1).any(1))
-        return np.concatenate(found)
 
 
 course_of = cache(Course)
+
+
+def gaps(room: str, points: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From each to the meshes, or a little over: the shortest of 26 rays."""
+    rays = np.delete(np.array(list(np.ndindex(3, 3, 3))) - 1.0, 13, axis=0)
+    rays = np.tile(rays / np.linalg.norm(rays, axis=1, keepdims=True), (len(points), 1))
+    # From a centimetre back, so that a point on a face still finds it.
+    starts = np.repeat(points, 26, axis=0) - 0.01 * rays
+    lengths = room_of(room).world.cast(starts, rays).lengths
+    return np.where(lengths > 0, np.abs(lengths - 0.01), np.inf).reshape(-1, 26).min(1)
+
+
+def touches(
+    room: str, robot: Robot, places: NDArray[np.float64], radius: float
+) -> NDArray[np.bool_]:
+    """Whether the meshes cut the robot's upright cylinder at each place, by rays through it."""
+    body = robot.body
+    below, above = (body.below, body.above) if body.floor else (body.radius, body.radius)
+    angles = np.arange(24) * np.pi / 12
+    ring = radius * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    level = (ring[:12] + np.linspace([0, 0, -below], [0, 0, above], 6)[:, None]).reshape(-1, 3)
+    upright = np.concatenate([ring, ring[::2] / 2]) - [0, 0, below]
+    starts = np.concatenate([level, upright])
+    rays = np.concatenate([level * [-2, -2, 0], 0 * upright + [0, 0, below + above]])
+    found = []
+    for some in np.array_split(places, len(places) // 2000 + 1):
+        origins = (some[:, None] + starts).reshape(-1, 3)
+        lengths = room_of(room).world.cast(origins, np.tile(rays, (len(some), 1))).lengths
+        found.append(((lengths > 0) & (lengths <= 1)).reshape(len(some), -1).any(1))
+    return np.concatenate(found)
+
+
+def collisions(room: str, robot: Robot, poses: list[NDArray[np.float64]]) -> int:
+    """The moves during which the robot touched something."""
+    places = np.array(poses)[:, :3, 3]
+    moves = np.flatnonzero(np.diff(places, axis=0).any(1))
+    points = points_along(places[moves], places[moves + 1], 0.05, 100)
+    found = touches(room, robot, points.reshape(-1, 3), robot.radius)
+    return int(found.reshape(points.shape[:2]).any(1).sum())
+
+
+def shares_within(room: str, gaussians: po.Gaussians) -> list[float]:
+    """The percentages of 2,000 of them that are within 5 cm and 20 cm of the meshes."""
+    found = gaps(room, gaussians.means.numpy()[:: len(gaussians) // 2000 + 1])
+    return [round(100 * float((found <= limit).mean()), 1) for limit in (0.05, 0.2)]

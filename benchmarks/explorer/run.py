@@ -16,7 +16,7 @@ from .. import store
 from ..paired import cell, markdown, mean_and_error, samples
 from ..rooms.fusion import psnr
 from ..rooms.world import PATCH
-from .course import course_of
+from .course import collisions, course_of, shares_within
 from .trial import Trial
 
 HELD_OUT = ("flat7/ground", "shop7/ground", "office/ground")
@@ -33,7 +33,6 @@ def explore(noise: float, key: store.Key) -> store.Record:
         if trial.metres > _METRES * area or len(trial.poses) > _FRAMES * area:
             break
     gaussians, has_covered = trial.explorer.gaussians, trial.coverage >= COVERED
-    gaps = course.gaps(gaussians.means.numpy()[:: len(gaussians) // 2000 + 1])
     # A miss counts against the explorer in full, and against the others only as far as they went.
     is_charged = method.startswith("explorer") and not has_covered
     return {
@@ -42,8 +41,8 @@ def explore(noise: float, key: store.Key) -> store.Record:
         "coverage": round(100 * trial.coverage, 1),
         "missed": int(not has_covered),
         "psnr": round(psnr(gaussians, *course.tests), 2),
-        "collisions": trial.collisions(),
-        "within": [round(100 * float((gaps <= n * SPACING).mean()), 1) for n in (0.5, 2)],
+        "collisions": collisions(course.name, course.robot, trial.poses),
+        "within": shares_within(course.name, gaussians),
     }
 
 

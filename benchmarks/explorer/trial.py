@@ -2,13 +2,11 @@
 
 import dataclasses
 import math
-import time
 
 import numpy as np
 
 from poptimal_cuda.explorer.explorer import Explorer
 from poptimal_cuda.explorer.planner import Panorama, Planner
-from poptimal_cuda.mapping.paths import points_along
 
 from ..rooms.world import RANGE
 from .baselines import ActiveGS, NearestFrontier
@@ -45,8 +43,8 @@ class Trial:
         )
         self.explorer.rule = PLANNERS[name], settings, seed
         self.course, self.noise, self.random = course, noise, np.random.default_rng(seed)
-        self.poses, self.seconds = [course.start(seed)], []
-        self.waits, self.metres, self.is_covered = 0, 0.0, np.zeros(len(course.surface), bool)
+        self.poses = [course.start(seed)]
+        self.metres, self.is_covered = 0.0, np.zeros(len(course.surface), bool)
 
     @property
     def coverage(self) -> float:
@@ -61,22 +59,11 @@ class Trial:
         depth = frame.depth
         if self.noise:
             depth = depth * self.random.normal(1, self.noise, depth.shape).astype("f4")
-        start = time.process_time()
         self.plan = self.explorer.step(frame.color.clip(0, 1), depth, pose)
-        self.seconds.append(time.process_time() - start)
         if isinstance(self.explorer.planner, ActiveGS):
             self.explorer.planner.observe(frame, pose)
         if self.plan.done:
             return False
-        self.waits += not len(self.plan.path)
         self.poses.append(self.plan.path[0] if len(self.plan.path) else pose)
         self.metres += math.dist(pose[:3, 3], self.poses[-1][:3, 3])
         return True
-
-    def collisions(self) -> int:
-        """The moves during which the robot touched something."""
-        places = np.array(self.poses)[:, :3, 3]
-        moves = np.flatnonzero(np.diff(places, axis=0).any(1))
-        points = points_along(places[moves], places[moves + 1], 0.05, 100)
-        touches = self.course.touches(points.reshape(-1, 3), self.course.robot.radius)
-        return int(touches.reshape(points.shape[:2]).any(1).sum())
