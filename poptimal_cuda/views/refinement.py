@@ -2,15 +2,14 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..criteria.custom import CriterionLike
-from ..engine.backend import Pixels
 from ..raster.hessians import Hessian
-from ..raster.pipelines import pipeline_for
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
 from ..scene.poses import Point
@@ -23,9 +22,9 @@ from ..util.checks import as_floats, as_integer, as_number, check_type
 from .climbing import climb
 from .gauge import Gauge
 from .leeway import Allowed, Array, Leeway
+from .miniature import Miniature
 
 _RADIUS = 0.5  # scene depths
-_SIDE = 128  # pixels, of a square with the area of the search's images
 _BETTER = 1 + 1e-5  # less could be the order of a GPU's sums
 
 
@@ -84,18 +83,15 @@ def refine_views(
     finalists = as_integer("finalists", finalists, 1, math.inf)
     if allowed is not None and not callable(allowed):
         raise TypeError(f"allowed must be a function of points, got {type(allowed).__name__}")
-    gauge = Gauge(
-        gaussians,
-        cameras,
-        seen,
-        criterion=criterion,
-        regularization=regularization,
-        targets=targets,
-        space=space if criterion == "explore" else None,
-        weights=weights,
-        settings=settings,
-        max_memory=max_memory,
-    )
+    options: dict[str, Any] = {
+        "criterion": criterion,
+        "regularization": regularization,
+        "targets": targets,
+        "space": space if criterion == "explore" else None,
+        "weights": weights,
+        "max_memory": max_memory,
+    }
+    gauge = Gauge(gaussians, cameras, seen, settings=settings, **options)
     if not len(cameras) or not len(gaussians):
         return cameras.copy()
 
@@ -122,18 +118,12 @@ def refine_views(
         allowed=allowed,
         clear=clear,
     )
-    factor = min(1.0, _SIDE / math.sqrt(np.median(cameras.sizes.prod(1))))
+    # A criterion of the caller's own may hold something for each of the real Gaussians.
+    is_built_in = isinstance(criterion, str | int | float)
+    guide = Miniature(gaussians, cameras, seen, **options) if is_built_in else gauge
 
     def rough_gains(rows: Array, points: Array) -> Array:
-        scorer = gauge.branch(trials := leeway.poses(rows, points))
-        if factor < 1:
-            small, weight = trials.scaled(factor), seen.depth_weight
-            pipeline = pipeline_for(gaussians, small, seen.settings, max_memory, None, weight)
-            width, height = small.sizes.max(0)
-            stands_for = pipeline.table.new_full((), factor**-2)  # this many pixels each
-            pipeline.pixels = Pixels(stands_for.expand(len(small), height, width))
-            scorer.pipeline = scorer.criterion.pipeline = pipeline
-        return scorer.gains(range(len(rows))).cpu().numpy()
+        return guide.gains(leeway.poses(rows, points)).cpu().numpy()
 
     rows = np.arange(len(cameras))
     points = np.zeros((len(rows), len(leeway.is_free)))
@@ -142,7 +132,7 @@ def refine_views(
     _move(result, outside, leeway.poses(outside, points[outside]))
     if leeway.is_free.any():
         points = climb(len(rows), leeway.is_free, leeway.limited, rough_gains, rounds, finalists)
-    # The small images may mislead, so the full ones have the last word.
+    # The miniature may mislead, so the real scene has the last word.
     rows = rows[points.any(1)]
     found = leeway.poses(rows, points[rows])
     found.viewmats = found.viewmats.to(cameras.viewmats.dtype)

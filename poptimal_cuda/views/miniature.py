@@ -1,0 +1,75 @@
+"""A small copy of a scoring problem, whose gains rise and fall roughly as the real ones do.
+
+It has a sample of the Gaussians, each grown to hide what those left out would have hidden, and
+small images. Each keeps its real history, rescaled to the pixels that it now covers.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..criteria.base import as_gaussian_weights
+from ..engine.information import Information
+from ..raster.fingerprint import Fingerprint
+from ..raster.hessians import Hessian
+from ..scene.cameras import Cameras
+from ..scene.gaussians import Gaussians
+from ..scene.thinning import Appearance, even_sample
+from ..space.coarse import count_for
+from .gauge import Gauge
+
+_SIDE = 80  # pixels, of a square with the small images' area
+_SHARE = 0.5  # of the count that depth images need
+
+
+class Miniature:
+    """Takes the arguments of `Gauge` but for `settings`, once a `Gauge` has checked them."""
+
+    def __init__(
+        self,
+        gaussians: Gaussians,
+        pool: Cameras,
+        seen: Hessian,
+        *,
+        targets: Cameras | None,
+        weights: Tensor | None,
+        **options: Any,
+    ) -> None:
+        self._factor = factor = min(1.0, _SIDE / math.sqrt(np.median(pool.sizes.prod(1))))
+        model, values = gaussians.detach(), seen.information.values
+        count, chances = int(_SHARE * count_for(model, pool)), values.new_ones(())
+        if len(model) > count:
+            weights = as_gaussian_weights(weights, len(model), model.device)
+            if weights is None:
+                weights = torch.ones(len(model), dtype=torch.float32, device=model.device)
+            rows, chances = _sample(model, pool, weights, count)
+            model, weights = model[rows], weights[rows] / chances
+            values, chances = values[rows.to(seen.device)], chances[:, None]
+            grown = (model.log_scales - 0.5 * chances.log()).clamp_(max=25)
+            model = model.replace(log_scales=grown.to(model.log_scales))
+        history = Hessian(
+            Information(values * (factor**2 / chances).to(values), seen.information.structure),
+            # Or the blur would make each splat that is now under a pixel wide hide far more.
+            replace(gaussians.fitted(seen.settings), antialiased=True, inria_rules=False),
+            Fingerprint.of(model),
+            seen.cameras and seen.cameras.scaled(factor),
+        )
+        targets, pool = targets and targets.scaled(factor), pool.scaled(factor)
+        self._gauge = Gauge(model, pool, history, targets=targets, weights=weights, **options)
+
+    def gains(self, cameras: Cameras) -> Tensor:
+        return self._gauge.gains(cameras.scaled(self._factor))
+
+
+def _sample(
+    gaussians: Gaussians, pool: Cameras, weights: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """Rows and their chances: half by what each Gaussian hides, and half by how much it counts."""
+    look = Appearance.of(gaussians, pool.centers.detach())
+    masses = look.areas / look.areas.sum().clamp(min=1e-300) + weights / weights.sum()
+    rows, quantum = even_sample(masses, look.directions, count)
+    return rows, (masses[rows] / quantum).clamp_(max=1).float()
