@@ -51,10 +51,12 @@ class Miniature:
             values, chances = values[rows.to(seen.device)], chances[:, None]
             grown = (model.log_scales - 0.5 * chances.log()).clamp_(max=25)
             model = model.replace(log_scales=grown.to(model.log_scales))
+        settings = gaussians.fitted(seen.settings)
+        if factor < 1:  # or the blur would make splats that are now under a pixel hide far more
+            settings = replace(settings, antialiased=True, inria_rules=False)
         history = Hessian(
             Information(values * (factor**2 / chances).to(values), seen.information.structure),
-            # Or the blur would make each splat that is now under a pixel wide hide far more.
-            replace(gaussians.fitted(seen.settings), antialiased=True, inria_rules=False),
+            settings,
             Fingerprint.of(model),
             seen.cameras and seen.cameras.scaled(factor),
         )

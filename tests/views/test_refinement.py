@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import poptimal_cuda as po
+from poptimal_cuda.scene.synthetic import knot
 from poptimal_cuda.views.climbing import climb
 from poptimal_cuda.views.gauge import Gauge
+from poptimal_cuda.views.miniature import Miniature
 
 from .. import scenes
 from ..compare import assert_close
@@ -53,6 +55,19 @@ def test_other_criteria_and_a_search_in_smaller_images(criterion):
     before, after = gauge.gains(cameras), gauge.gains(better)
     assert (after >= before).all()
     assert after.sum() > 1.01 * before.sum()
+
+
+@pytest.mark.parametrize("criterion", ["D", "explore"])
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+def test_a_miniature_ranks_views_as_the_real_scene_does(fake_gpu, place, criterion):
+    gaussians, cameras = knot(8000), po.Cameras.sphere(10, 3, width=128, height=96)
+    seen = po.hessian(gaussians, cameras[:2])
+    options = {"criterion": criterion, "targets": None, "weights": gaussians.means[:, 0] > 0}
+    real, rough = (
+        kind(gaussians.to(place), cameras, seen, **options).gains(cameras).cpu()
+        for kind in (Gauge, Miniature)
+    )
+    assert np.corrcoef(real, rough)[0, 1] > 0.95
 
 
 def test_a_robots_limits_hold_in_any_frame():
