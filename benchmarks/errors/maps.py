@@ -26,11 +26,12 @@ RIVALS = ("variance", "edges", "residuals")
 
 def model_of(folder: Path, case: str, seed: int) -> Trained:
     name, kind = case.split(", ")
-    if kind != "partial":
+    if name != "chair":
         return trained(folder, name, kind, seed)
     splats, capture = data_folder("splats"), capture_of(name)
-    views = json.loads((splats / "chair_figures.json").read_text())["chair_partial"]["trained_on"]
-    gaussians = po.load_gaussians(splats / "chair_partial.ply")
+    figures = json.loads((splats / "chair_figures.json").read_text())[f"chair_{kind}"]
+    views = figures.get("trained_on", list(range(len(capture.pool))))
+    gaussians = po.load_gaussians(splats / f"chair_{kind}.ply")
     return Trained(capture, views, gaussians.replace(settings=capture.settings))
 
 

@@ -1,6 +1,6 @@
 """Runs one of the experiments on errors, adds to its JSON file, and prints its tables.
 
-    python -m benchmarks.errors.run maps|forecasts|keyframes [--models DIR] [--results DIR]
+    python -m benchmarks.errors.run maps|forecasts|keyframes|cost [--seeds 0 1 2] [--models DIR]
 
 A run that is in the file already is skipped.
 """
@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 from .. import paired, store
-from . import keyframes, maps
+from . import cost, keyframes, maps
 from .models import FITTED, PICKS, REAL, SEEDS
 
 _HELD_OUT = [name for name in REAL if name not in FITTED]
@@ -20,7 +20,7 @@ PLANS = {
         *product(
             [f"{n}, {k}" for n in REAL for k in ("few", "many")], SEEDS, maps.OURS + maps.RIVALS
         ),
-        *product(["chair, partial"], [0], maps.OURS + maps.RIVALS),
+        *product(["chair, partial", "chair, trained"], [0], maps.OURS + maps.RIVALS),
     ],
     "forecasts": [
         *product([f"{name}, few" for name in _HELD_OUT], SEEDS, maps.OURS),
@@ -35,6 +35,12 @@ PLANS = {
             ["farthest", "ours"],
         )
     ),
+    "cost": [
+        *product(
+            ["chair_trained.ply, 200", "playbot_31k.ply, 800", "plant.splat, 400"], [0], ["maps"]
+        ),
+        *product(["walk, 200", "walk, 1280"], [0], ["keyframes"]),
+    ],
 }
 
 
@@ -57,6 +63,15 @@ def tables(experiment: str, records: list[store.Record]) -> list[str]:
         for case in dict.fromkeys(key[0] for key in PLANS[experiment])
         if any(r["case"] == case for r in records)
     ]
+    if experiment == "cost":
+        pairs = (("fit", "hessian"), ("map", "render"), ("command", "reading"))
+        rows = [
+            [r["case"], f"{own} / {other}", f"{r[own]} s", f"{r[own] / r[other]:.2f}"]
+            for own, other in pairs
+            for r in records
+            if own in r
+        ]
+        return [paired.markdown(["", "of", "time", "ratio"], rows)]
     if experiment == "keyframes":
         columns = {
             "farthest-point": ("psnr", "farthest", ".2f"),
@@ -102,6 +117,7 @@ def main() -> None:
         "maps": partial(maps.judge_map, folder=options.models),
         "forecasts": partial(maps.judge_forecast, folder=options.models),
         "keyframes": keyframes.perform,
+        "cost": cost.perform,
     }[options.experiment]
     results = store.Results(options.results / f"{options.experiment}.json", "200")
     results.complete([key for key in PLANS[options.experiment] if key[1] in options.seeds], work, 1)
