@@ -1,6 +1,8 @@
 """Fits the constants of `ErrorModel` on the captures set aside for that, and writes them.
 
-python -m benchmarks.errors.fit MODELS
+    python -m benchmarks.errors.fit [MODELS]
+
+With no folder of models it sets only the range of a PSNR, from the stored results of the maps.
 """
 
 import argparse
@@ -22,7 +24,8 @@ from poptimal_cuda.errors.evidence import TERMS
 
 from ..quality.captures import Photos
 from ..quality.trainer import renders
-from .models import PICKS, Trained, next_views, trained, true_psnr
+from ..store import FOLDER, Results
+from .models import HELD_OUT, PICKS, WIDTH, Trained, next_views, trained, true_psnr
 
 KINDS = ("few", "many", "half")
 # The variants teach it about other sizes, a camera's automatic exposure, and uneven distances.
@@ -139,20 +142,17 @@ def fit_maps(samples: list[Sample]) -> Calibration:
     return calibration._replace(squared=rounded(10 ** (offset / 10)))
 
 
-def level_range(samples: dict[tuple, Sample]) -> float:
-    """Four in five of the scenes' PSNRs miss by less, when their own capture is not fitted."""
-    found = []
-    for capture in sorted({name.partition("-")[0] for name, *_ in samples}):
-        calibration = fit_maps(
-            [own for case, own in samples.items() if not case[0].startswith(capture)]
-        )
-        found += [
-            misses(calibration, own).mean()
-            for case, own in samples.items()
-            if case[0].startswith(capture)
-        ]
-    print("misses when left out", rounded(torch.stack(found)))
-    return round(float(torch.stack(found).abs().quantile(0.8)), 1)
+def level_range(method: str) -> float:
+    """Four in five of the scenes' PSNRs missed by less, in the stored runs on held-out captures.
+
+    The fitted captures miss by far less, even when each is left out in turn.
+    """
+    found = [
+        run["scene_miss"]
+        for run in Results(FOLDER / "errors/maps.json", str(WIDTH)).read()
+        if run["method"] == method and run["case"].split(",")[0] in HELD_OUT
+    ]
+    return round(float(torch.tensor(found).quantile(0.8)), 1)
 
 
 @cache
@@ -190,10 +190,7 @@ def fit_mending(folder: Path, predictors: dict, calibration: Calibration) -> Cal
     return calibration._replace(mending=rounded(best.exp()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", type=Path, help="the folder that trained models are kept in")
-    folder = parser.parse_args().models
+def fit(folder: Path) -> dict[str, dict]:
     models, content = {case: trained(folder, *case) for case in CASES}, {}
     seen = {case: po.hessian(own.gaussians, own.photos.cameras) for case, own in models.items()}
     for name, has_photographs in (("with photographs", True), ("without", False)):
@@ -203,9 +200,18 @@ def main() -> None:
             )
             for case, own in models.items()
         }
-        samples = {case: sample_pixels(predictors[case], models[case]) for case in CASES}
-        calibration = fit_maps(list(samples.values()))._replace(level_range=level_range(samples))
+        calibration = fit_maps([sample_pixels(predictors[case], models[case]) for case in CASES])
         content[name] = fit_mending(folder, predictors, calibration)._asdict()
+    return content
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", type=Path, nargs="?", help="where trained models are kept")
+    folder = parser.parse_args().models
+    content = fit(folder) if folder else json.loads(FILE.read_text())
+    for name, constants in content.items():
+        constants["level_range"] = level_range(name)
     # One line for each list of numbers.
     lines = json.dumps(content, indent=1).split("[")
     rest = (

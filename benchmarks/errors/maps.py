@@ -79,7 +79,6 @@ def judge_map(key: Key, folder: Path) -> Record:
             "ratio": maps.mean() / truth.mean(),
             "view_miss": (errors.psnr(test.cameras) - psnrs).abs().mean(),
             "scene_miss": abs(now.value - psnrs.mean()),
-            "in_range": now.low <= psnrs.mean() <= now.high,
             "psnr": psnrs.mean(),
         }
     pairs = list(zip(truth, maps, strict=True))

@@ -94,7 +94,7 @@ def tables(experiment: str, records: list[store.Record]) -> list[str]:
     else:
         methods, levels = (
             maps.OURS + maps.RIVALS,
-            ("psnr", "view_miss", "scene_miss", "in_range", "ratio"),
+            ("psnr", "view_miss", "scene_miss", "ratio"),
         )
         columns = [
             {f"{what}, {m}": (what, m, ".2f") for m in methods}
