@@ -69,7 +69,7 @@ def read(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, Tensor]]:
             metadata = file.metadata() or {}
             if metadata.get("format") != kind.format:
                 raise ValueError(f"it is a safetensors file, but not a saved {kind.name}")
-            if metadata.get("version") not in map(str, range(1, kind.version + 1)):
+            if metadata.get("version") not in [str(n + 1) for n in range(kind.version)]:
                 raise ValueError(
                     f"it has format version {metadata.get('version')}, and this release reads "
                     f"up to version {kind.version}: upgrade poptimal-cuda"

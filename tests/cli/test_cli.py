@@ -9,6 +9,7 @@ from PIL import Image
 
 import poptimal_cuda as po
 from poptimal_cuda.engine import backend
+from poptimal_cuda.scene.synthetic import knot
 
 from .. import scenes
 from ..files import transforms, write
@@ -186,7 +187,10 @@ def test_keyframes_and_their_ranking(run):
     )
 
 
-def test_demo_draws_its_picks(run, tmp_path):
+def test_demo_draws_its_picks(run, tmp_path, monkeypatch):
+    sphere = po.Cameras.sphere  # a smaller scene, with fewer candidates
+    monkeypatch.setattr("poptimal_cuda.cli.demo.knot", lambda _: knot(3000))
+    monkeypatch.setattr(po.Cameras, "sphere", lambda n, *a, **k: sphere(min(n, 10), *a, **k))
     status, out, err = run("demo")
     assert status == 0
     assert "100%" in err
