@@ -43,7 +43,7 @@ def test_directions_are_in_metres_where_the_scale_is_known(run, tmp_path):
         frame["depth_file_path"] = "depth.png"
     write(tmp_path / "cameras.json", content)
     _, out, _ = run(line)
-    assert re.search(rf"\n +From {way['from']}: move [\d.]+ c?m ", out)
+    assert re.search(rf"\n +From {way['from']}: (walk .*; )?move [\d.]+ c?m ", out)
 
 
 def test_limits_on_generated_poses_are_in_metres_too(run):
