@@ -68,7 +68,8 @@ def refine_views(
             It takes points [n, 3] in float64 on the CPU, and returns a mask [n].
         rounds: Of the search. Each tries about 20 poses, and at least two for each camera in it.
         finalists: After each round only the best third go on, until this many are left.
-        targets: By default, `cameras` as they came.
+        targets: By default, `cameras` as they came. Give the same ones when you pick among the
+            results, or they are judged by another measure than they were refined for.
         space: What has been seen to be free. Criterion explore also finds the unknown in it.
 
     The other arguments are those of `score_views`.

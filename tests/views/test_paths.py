@@ -1,5 +1,6 @@
 """The joint gains of paths."""
 
+import functools
 import random
 
 import pytest
@@ -27,6 +28,17 @@ def one_by_one(gaussians, pool, route, seen, **options):
     return total
 
 
+@functools.cache
+def small_case(criterion, structure):
+    gaussians, pool = scenes.random_gaussians(0, 12, 1), scenes.sphere(11, 16, 12)
+    options = {"criterion": criterion, "regularization": 1e-3, "weights": torch.arange(12) % 3}
+    if criterion == "I":
+        options["targets"] = pool
+    seen, routes = po.hessian(gaussians, pool[9:], structure=structure), TREE[:4] + TREE[5:6]
+    expected = [one_by_one(gaussians, pool, route, seen, **options) for route in routes]
+    return gaussians, [pool[route] for route in routes], seen, options, expected
+
+
 @pytest.mark.parametrize(
     ("criterion", "structure"),
     [
@@ -35,15 +47,10 @@ def one_by_one(gaussians, pool, route, seen, **options):
     ],
 )
 def test_a_path_gains_what_its_views_do_one_by_one(device, criterion, structure):
-    gaussians, pool = scenes.random_gaussians(0, 12, 1), scenes.sphere(11, 16, 12)
-    options = {"criterion": criterion, "regularization": 1e-3, "weights": torch.arange(12) % 3}
-    if criterion == "I":
-        options["targets"] = pool
-    seen = po.hessian(gaussians, pool[9:], structure=structure)
-    routes = TREE[:4] + TREE[5:6]
-    gains = po.score_paths(gaussians.to(device), [pool[r] for r in routes], seen, **options)
+    gaussians, paths, seen, options, expected = small_case(criterion, structure)
+    gains = po.score_paths(gaussians.to(device), paths, seen, **options)
     assert gains.device == device
-    assert_close(gains, [one_by_one(gaussians, pool, r, seen, **options) for r in routes], 2e-3)
+    assert_close(gains, expected, 2e-3)
 
 
 @pytest.mark.parametrize("criterion", ["D", "T", "fisherrf", -2])
