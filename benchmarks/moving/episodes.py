@@ -44,8 +44,10 @@ class Trial:
         """
         if not (offsets := self._offsets[self.mapper.filter]):
             return np.eye(4)
-        first, some = offsets[0], offsets[:: len(offsets) // 100 + 1]
-        return se3.exp(np.median([se3.log(o @ np.linalg.inv(first)) for o in some], axis=0)) @ first
+        some = np.array(offsets[:: len(offsets) // 100 + 1])
+        medoid = some[np.abs(some[:, None] - some).sum((1, 2, 3)).argmin()]
+        twists = [se3.log(offset @ np.linalg.inv(medoid)) for offset in some]
+        return se3.exp(np.median(twists, axis=0)) @ medoid
 
     def points(self) -> np.ndarray:
         """The Gaussians' means, in the mesh's frame."""

@@ -57,7 +57,7 @@ class Model:
         key = side, round(2 * math.log2(math.hypot(x, y) + 0.1))
         self.visits[key] += 1
         # Noise and coarse pixels both take more frames to average out.
-        enough = (_ENOUGH + 400 * frame.rgbd.noise) * min(frame.pixel / self.spacing / 1.5, 1)
+        enough = (_ENOUGH + 400 * frame.rgbd.noise) * min(frame.pixel / self.spacing / 1.5, 2)
         is_new_side = side not in self.keyframes
         if is_new_side or len(frame) > 1.3 * len(self.keyframes[side].frame):
             self.keyframes[side] = keyframe

@@ -21,8 +21,8 @@ _EVERY = 3  # steps between the frames that are played out
 _PATIENCE = 50  # steps over which a gain's worth falls to 1 / e, since the forecast may fail
 # These are shares of all that there is to gain.
 _BLIND = 0.0033  # the cost of a step without the object in sight
-_BOUNCE = 0.25  # the worth of watching it from near while it meets an obstacle, and may turn
-_BEHIND = 0.05  # the cost of ending a ring's radius farther off than the middle ring
+_BOUNCE = 0.25  # the worth of watching it while it meets an obstacle, and may turn
+_BEHIND = 0.05  # the cost of falling behind to twice the distance that is wanted
 
 
 class Pass(NamedTuple):
@@ -50,7 +50,7 @@ class Pass(NamedTuple):
 def best_pass(
     gains: Array, radii: Array, future: Array, stance: Stance, radius: float, fov: float, steps: int
 ) -> Pass | NoPlan:
-    """Of those that take up to `steps`.
+    """As judged over `steps`, of which the drive takes two thirds at most.
 
     Args:
         gains: [R, A], of views on rings of `radii` [R], the first of each on the object's x axis.
@@ -68,7 +68,7 @@ def best_pass(
     offsets, ends = poses[:, 0, 3] + 1j * poses[:, 1, 3] - places, np.abs(turns) + np.abs(strides)
     room = min(radius + robot.radius + 0.1, stance.distance(future[0, :2, 3]) - 0.01)
     is_safe = floor.is_free(_pairs(places)) & ((np.abs(offsets) > room) | (times > ends + 12))
-    is_pass = (ends == 0) | ((strides != 0) & (ends < steps - math.pi / 2 / turn))
+    is_pass = (ends == 0) | ((strides != 0) & (ends < 2 * steps / 3))
     if not len(rows := np.flatnonzero(is_safe.all(1) & is_pass[:, 0])):
         return NoPlan("no straight drive keeps clear of the obstacles and the object")
 
@@ -92,16 +92,18 @@ def best_pass(
     if not shown.any():
         return NoPlan("no straight drive gives a view of the object")
 
-    discounts, middle = np.exp(-times / _PATIENCE), float(np.median(radii))
+    discounts = np.exp(-times / _PATIENCE)
     worth = shown * discounts * np.minimum(1.2 * radii[-1] / distances, 1) ** 2
     is_foreseen = times < len(future)
     eyes = -offsets / (poses[:, 0, 0] + 1j * poses[:, 1, 0])  # in the object's frame
     values = _joint_gains(gains, radii, eyes[:, is_foreseen], worth[:, is_foreseen])
+    by_ring = gains.mean(1) / max(gains.mean(1).max(), 1e-30)  # a turning object shows a whole ring
     if len(watched := np.flatnonzero(~is_foreseen)[:4]):
-        values += _BOUNCE * (worth * np.minimum(middle / distances, 1))[:, watched].mean(1)
+        values += _BOUNCE * (worth * np.interp(distances, radii, by_ring))[:, watched].mean(1)
     values -= _BLIND * _EVERY * (1 - shown) @ discounts
     later = np.minimum((ends + 15) // _EVERY, len(times) - 1).astype(int)
-    values -= _BEHIND * np.maximum(np.take_along_axis(distances, later, 1)[:, 0] / middle - 1, 0)
+    wanted = max(np.median(radii), radii[by_ring.argmax()])
+    values -= _BEHIND * np.maximum(np.take_along_axis(distances, later, 1)[:, 0] / wanted - 1, 0)
 
     best = values.argmax()
     again = times[(times >= ends[best]) & (askew[best] < 2 * turn)].min(initial=times[-1])
