@@ -19,9 +19,13 @@ EVERY = 25  # steps between measurements of coverage
 
 
 class Trial:
-    def __init__(self, episode: Episode, method: str, sensor: Sensor) -> None:
+    def __init__(self, episode: Episode, method: str, sensor: Sensor, **options: Any) -> None:
+        """`options` are for the mapper."""
         self.world = Simulator(episode, sensor)
-        self.mapper: ActiveMapper = METHODS[method](self.world, episode.seed)
+        make = METHODS[method]
+        self.mapper: ActiveMapper = make(
+            self.world.floor, self.world.K, seed=episode.seed, **options
+        )
         self.seconds: list[float] = []  # of the mapper alone
         self._offsets: dict[PoseFilter, list[np.ndarray]] = defaultdict(list)
 

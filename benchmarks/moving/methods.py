@@ -1,6 +1,6 @@
 """The rows of the benchmark. All of them perceive alike, and differ only in how they move."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from poptimal_cuda.moving import (
     Policy,
     synchronize,
 )
-
-from .simulator import Simulator
 
 
 class RandomWalk(ActiveMapper):
@@ -44,21 +42,21 @@ class RandomInformative(ActiveMapper):
         return synchronize(lots, candidates, still, camera, self.floor, **options)
 
 
-def method(policy: Policy, kind: type = ActiveMapper) -> Callable[[Simulator, int], ActiveMapper]:
-    return lambda world, seed: kind(world.floor, world.K, policy=policy, seed=seed)
+def _mapper(**policy) -> partial[ActiveMapper]:
+    return partial(ActiveMapper, policy=Policy(**policy))
 
 
 COMPARED = {
-    "random walk": method(Policy(), RandomWalk),
-    "random informative": method(Policy.paparazzo(), RandomInformative),
-    "tracking only": method(Policy(horizon=0)),
-    "Paparazzo": method(Policy.paparazzo()),
-    "ours": method(Policy()),
+    "random walk": RandomWalk,
+    "random informative": partial(RandomInformative, policy=Policy.paparazzo()),
+    "tracking only": _mapper(horizon=0),
+    "Paparazzo": partial(ActiveMapper, policy=Policy.paparazzo()),
+    "ours": ActiveMapper,
 }
 ADDITIONS = {  # ours, with one of its parts put back to the paper's
-    "without unseen space": method(Policy(criterion="fisherrf")),
-    "without passes": method(Policy(passes=False)),
-    "without foreseeing bounces": method(Policy(foresee_bounces=False)),
-    "with the paper's limits on NIS": method(Policy(confidence=Confidence.paparazzo())),
+    "without unseen space": _mapper(criterion="fisherrf"),
+    "without passes": _mapper(passes=False),
+    "without foreseeing bounces": _mapper(foresee_bounces=False),
+    "with the paper's limits on NIS": _mapper(confidence=Confidence.paparazzo()),
 }
 METHODS = COMPARED | ADDITIONS

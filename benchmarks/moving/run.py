@@ -161,9 +161,9 @@ def speed(options: argparse.Namespace) -> str:
 
 _STUDIES = {  # with the seeds and the motions that each runs by default
     "methods": (methods, 20, MOTIONS),
-    "additions": (additions, 6, MOTIONS),
-    "sensors": (sensors, 12, MOTIONS[:1]),
-    "drill": (drill, 3, MOTIONS[:1]),
+    "additions": (additions, 6, MOTIONS[::2]),
+    "sensors": (sensors, 6, MOTIONS[:1]),
+    "drill": (drill, 2, MOTIONS[:1]),
     "calibration": (calibration, 18, MOTIONS[:1]),
     "speed": (speed, 1, MOTIONS[:1]),
 }

@@ -72,8 +72,9 @@ class Frame:
         lens[:2, 2] += (step - 1) / 2 - np.array([left, top])
         lens[:2] /= step
         self.pixel = step * pixel
+        readings = np.where(depth[window] < np.inf, depth[window], 0)  # some sensors' "no reading"
         self.rgbd = rgbd = RgbdFrame(
-            rgb[window].copy(), depth[window], lens, spacing=spacing, mask=mask[window], noise=noise
+            rgb[window].copy(), readings, lens, spacing=spacing, mask=mask[window], noise=noise
         )
         # Depth that is missing under the mask could be anything. Outside it, nothing is in the way.
         self.clear = np.where(np.isnan(rgbd.depth), np.where(mask[window], 0, np.inf), rgbd.depth)

@@ -117,12 +117,7 @@ class ActiveMapper:
         camera, (rgb, depth) = as_poses("camera_pose", camera_pose), as_images(rgb, depth)
         mask = _as_mask(mask, depth.shape)
         if not self._tracker.tracks:
-            check_depth_scale(
-                "depth",
-                torch.from_numpy(depth[mask]),
-                200 * self._spacing,
-                "the usual distance for this spacing",
-            )
+            check_depth_scale("depth", torch.from_numpy(depth[mask]), 1.5, "a usual 1.5 m")
         self._time, self._size = self._time + 1, depth.shape
         self._perceive(rgb, depth, mask, camera)
         return self._act(Stance(self.floor, camera[:2, 3], float(heading_of(camera))), camera)
@@ -173,12 +168,7 @@ class ActiveMapper:
             self.plan = None
             return None
         expected = track.middle
-        seen = self._sighting if self._sighted_at == self._time else None
-        # It may show where it should not be, though it could not be registered there.
-        is_astray = (
-            seen is not None and math.dist(seen[:2], expected[:2]) > track.model.radius + 0.2
-        )
-        if self.plan and (is_astray or self._is_plan_over(stance, track)):
+        if self.plan and (self._is_astray(track) or self._is_plan_over(stance, track)):
             self.plan = None
         if not self.plan:
             if track.age or self._time < self._next_plan:
@@ -191,22 +181,25 @@ class ActiveMapper:
             return plan.act(stance) or stance.face(expected)
         if isinstance(plan, Plan):
             self._due = self._planned_at + max(plan.time, math.ceil(plan.steps), 3)
-            is_there = stance.distance(plan.path[-1]) <= self.floor.robot.stride
-            return (
-                stance.face(expected)
-                if is_there or self._time >= self._due
-                else stance.follow(plan.path)
-            )
+            is_away = stance.distance(plan.path[-1]) > self.floor.robot.stride
+            if is_away and self._time < self._due:
+                return stance.follow(plan.path)
+            return stance.face(expected)
         return None
+
+    def _is_astray(self, track: Track) -> bool:
+        """Whether the object shows where it should not be, though it was not registered there."""
+        if self._sighting is None or self._sighted_at < self._time:
+            return False
+        return math.dist(self._sighting[:2], track.middle[:2]) > track.model.radius + 0.2
 
     def _is_plan_over(self, stance: Stance, track: Track) -> bool:
         """A pass is also reconsidered every few steps, as long as the object is in sight."""
         if isinstance(self.plan, Pass) and not track.age:
             return self._time >= self._planned_at + _COMMITMENT
         is_facing = stance.face(track.middle, 2) is Action.WAIT
-        return self._time >= self._due + (
-            0 if is_facing else math.ceil(180 / self.floor.robot.turn)
-        )
+        half_turn = math.ceil(180 / self.floor.robot.turn)
+        return self._time >= self._due + (0 if is_facing else half_turn)
 
     def _appraise(self, track: Track, camera: Array) -> tuple[Appraiser, Lens]:
         if self._appraiser is None or self._appraiser.model is not track.model:

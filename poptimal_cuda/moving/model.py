@@ -14,7 +14,7 @@ from ..scene.poses import rigid
 from .frames import Frame, spread
 from .se3 import Array, exp, transform, turned
 
-SIDES = 24  # round the object, each with one keyframe
+_SIDES = 24  # round the object, each with one keyframe
 _SAMPLE = 3000  # surfels that stand for the model in registration
 _ENOUGH, _SELDOM = 3, 8  # frames from one place that are all fused; and then one in so many
 _WITNESSES = 6  # keyframes that are asked whether a place is empty
@@ -29,6 +29,11 @@ class Keyframe(NamedTuple):
         """[4, 4]: the camera's pose in the object's frame."""
         return np.linalg.inv(self.pose) @ self.frame.pose
 
+    def sees_through(self, places: Array) -> Array:
+        """For [..., 3] in the object's frame."""
+        local = transform(np.linalg.inv(self.camera), places)
+        return self.frame.sees_through(self.frame.project(local))
+
 
 class Model:
     """It starts from one frame, with the object upright at `pose`.
@@ -37,7 +42,8 @@ class Model:
         height: The z of the object's origin in the world.
         views: The cameras that have been fused, one for each bin of directions and distances.
         visits: How many frames each of those bins has had.
-        middle: [3]: of the box round the surfels.
+        bounds: [2, 3]: the corners of the box round the surfels.
+        middle: [3]: of that box.
         radius: From the middle to the farthest surfel, as seen from above.
     """
 
@@ -51,9 +57,10 @@ class Model:
         self.add(frame, pose)
 
     def add(self, frame: Frame, pose: Array) -> None:
+        """For the object at `pose`. A place that has been seen often is fused only now and then."""
         camera = (keyframe := Keyframe(frame, pose)).camera
         x, y, _ = camera[:3, 3] - self.middle
-        side = round(math.atan2(y, x) / math.tau * SIDES) % SIDES
+        side = round(math.atan2(y, x) / math.tau * _SIDES) % _SIDES
         key = side, round(2 * math.log2(math.hypot(x, y) + 0.1))
         self.visits[key] += 1
         # Noise and coarse pixels both take more frames to average out.
@@ -91,16 +98,14 @@ class Model:
         if self._tree is None:
             self._tree = KDTree(sample.positions, balanced_tree=False, compact_nodes=False)
         reach = self.spacing * (2 + math.sqrt(len(self.map) / len(sample))) + noise
-        gaps, rows = self._tree.query(
-            places, 2, distance_upper_bound=reach
-        )  # a plate has two sides
+        # Two each, since the nearest may be on the other side of a plate.
+        gaps, rows = self._tree.query(places, 2, distance_upper_bound=reach)
         rows = np.minimum(rows, len(sample) - 1)
         normals = sample.normals[rows]
         heights = np.einsum("pnki,pnki->pnk", places[:, :, None] - sample.positions[rows], normals)
         faces = np.einsum("pni,pnki->pnk", eyes[:, None] - places, normals) > 0
-        return (
-            ((gaps < reach) & faces & (np.abs(heights) < 1.5 * self.spacing + noise)).any(2).mean(1)
-        )
+        is_on = (gaps < reach) & faces & (np.abs(heights) < 1.5 * self.spacing + noise)
+        return is_on.any(2).mean(1)
 
     @property
     def centering(self) -> Array:
@@ -111,7 +116,7 @@ class Model:
     def is_surrounded(self) -> bool:
         """Whether the keyframes go all the way round, with no gap over 45 degrees."""
         sides = sorted(self.keyframes)
-        return bool(np.diff(sides, append=sides[0] + SIDES).max() <= SIDES / 8)
+        return bool(np.diff(sides, append=sides[0] + _SIDES).max() <= _SIDES / 8)
 
     def spun(self, pose: Array, angle: float) -> Array:
         """The pose, turned about the upright through the middle."""
@@ -121,14 +126,8 @@ class Model:
     def sees_through(self, places: Array) -> Array:
         """[keyframes, ...]: whether each of a few has seen each of the places [..., 3] empty."""
         keyframes = [self.keyframes[side] for side in sorted(self.keyframes)]
-        witnesses = (keyframes[row] for row in spread(len(keyframes), _WITNESSES))
         return np.stack(
-            [
-                one.frame.sees_through(
-                    one.frame.project(transform(np.linalg.inv(one.camera), places))
-                )
-                for one in witnesses
-            ]
+            [keyframes[i].sees_through(places) for i in spread(len(keyframes), _WITNESSES)]
         )
 
     def absorb(self, other: "Model", offset: Array) -> None:

@@ -20,6 +20,7 @@ _MOST_CONTRADICTED, _MOST_COLOR_ERROR = 0.05, 0.14
 _RECENT = 3  # steps, within which the object is still near its last pose
 _FASTEST = 0.3  # metres in a step, of any part of the object
 _FASTEST_TURN = 0.2  # radians in a step
+_HOPELESS = 100  # failures in a row, after which a model is seldom tried
 _CORRELATION = 20  # surfels that err as one
 
 
@@ -53,7 +54,9 @@ class Registrar:
 
     def fit(self, frame: Frame, predicted: Array, last: Array, age: int) -> Fit | None:
         """`last` is the pose that was registered `age` steps ago."""
-        found = self._fit(frame, predicted, last, age)
+        # A model that never fits, such as one of a passer-by, must not slow every step.
+        is_due = self._failures < _HOPELESS or self._failures % 15 == 0
+        found = self._fit(frame, predicted, last, age) if is_due else None
         self._failures = 0 if found else self._failures + 1
         self._overlap = found.overlap if found else self._overlap
         return found
@@ -131,13 +134,10 @@ class Registrar:
         """With `both_ways`, the keyframes are also asked whether they saw through this frame."""
         model, inverses = self._model, np.linalg.inv(poses)
         found = match(frame, surfels, poses, model.spacing, model.spacing)
-        errors = np.abs(frame.rgbd.colors(found.at.rows, found.at.columns) - surfels.colors).mean(
-            -1
-        )
-        places, contradicted = (
-            transform(inverses, frame.points.positions),
-            frame.contradicted(found.at),
-        )
+        colors = frame.rgbd.colors(found.at.rows, found.at.columns)
+        errors = np.abs(colors - surfels.colors).mean(-1)
+        contradicted = frame.contradicted(found.at)
+        places = transform(inverses, frame.points.positions)
         eyes = (inverses @ frame.pose)[:, :3, 3]
         if both_ways:
             # Noise moves a point along its ray, so all of that stretch must have been empty.

@@ -96,9 +96,8 @@ class Tracker:
         elif len(frame) >= _FIRST_POINTS and frame.points.cosines.mean() > 0.1:
             self.tracks[_MOST_TRACKS - 1 :] = [Track(frame, *self._options)]
         self.tracks.sort(key=lambda track: -track.frames)
-        return (
-            None if self.tracks and not self.tracks[0].age else "the object does not fit the model"
-        )
+        is_registered = self.tracks and not self.tracks[0].age
+        return None if is_registered else "the object does not fit the model"
 
     def _join(self, fits: list[tuple[Track, Fit]]) -> tuple[Track, Fit]:
         """Makes one of the tracks that a frame fits, as far as they agree."""

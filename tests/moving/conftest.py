@@ -24,9 +24,13 @@ def trial_of(crate, monkeypatch):
 
     monkeypatch.setattr(objects, "shape_of", lambda _: crate)
 
-    def make(method="ours", motion="bouncing", seed=0, steps=0, **faults):
+    def make(
+        method="ours", motion="bouncing", seed=0, steps=0, spacing=0.016, device="cpu", **faults
+    ):
         episode = simulator.Episode("studio", "crate", motion, seed)
-        trial = episodes.Trial(episode, method, sensor.Sensor(160, **faults))
+        trial = episodes.Trial(
+            episode, method, sensor.Sensor(160, **faults), spacing=spacing, device=device
+        )
         list(trial.steps(steps))
         return trial
 

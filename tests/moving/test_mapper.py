@@ -13,7 +13,7 @@ from poptimal_cuda.moving import se3
 
 
 def test_from_noisy_frames_and_wrong_masks_the_model_lies_on_the_mesh(trial_of, tmp_path):
-    trial, poses, modes = trial_of(noise=0.01, wrong_masks=0.1), [], set()
+    trial, poses, modes = trial_of(spacing=0.008, noise=0.01, wrong_masks=0.1), [], set()
     for _ in trial.steps(70):
         modes.add(trial.mapper.mode)
         if trial.mapper.registered:
@@ -30,7 +30,7 @@ def test_from_noisy_frames_and_wrong_masks_the_model_lies_on_the_mesh(trial_of, 
 
 
 def test_the_model_renders_like_the_frames(trial_of):
-    trial = trial_of(noise=0.002, steps=12)
+    trial = trial_of(spacing=0.008, noise=0.002, steps=12)
     rgb, _, mask, camera = trial.world.observe()
     view = np.linalg.inv(camera) @ trial.world.object_pose @ trial.to_mesh
     cameras = po.Cameras(view[None], trial.world.K[None], 160, 160)
@@ -38,12 +38,9 @@ def test_the_model_renders_like_the_frames(trial_of):
     assert np.median(np.abs(picture - rgb / 255)[mask]) < 0.04
 
 
-@pytest.mark.parametrize("policy", [moving.Policy(), moving.Policy.paparazzo()])
-def test_it_plans_on_any_device(trial_of, device, policy):
-    trial = trial_of()
-    options = {"policy": policy, "device": device, "spacing": 0.025}
-    trial.mapper = moving.ActiveMapper(trial.world.floor, trial.world.K, **options)
-    list(trial.steps(5))
+@pytest.mark.parametrize("method", ["ours", "Paparazzo"])
+def test_it_plans_on_any_device(trial_of, device, method):
+    trial = trial_of(method, steps=5, spacing=0.025, device=device)
     assert trial.mapper.mode == "mapping"
     assert trial.mapper.gaussians.device == device
 
@@ -67,6 +64,17 @@ def test_a_useless_frame_leaves_the_model_and_the_filter_coasts(trial_of):
         assert np.allclose(mapper.filter.pose, expected)
         assert mapper.filter.uncertainty > doubt
         assert all(map(torch.equal, mapper.gaussians.tensors(), before.tensors()))
+
+
+def test_an_infinite_depth_is_missing_and_carves_nothing(trial_of):
+    trials = trial_of(steps=2), trial_of(steps=2)
+    for trial, missing in zip(trials, (0, np.inf), strict=True):
+        rgb, depth, mask, camera = trial.world.observe()
+        depth[105:115] = missing
+        assert mask[105:115].any()
+        trial.mapper.step(rgb, depth, mask, camera)
+        assert trial.mapper.registered
+    assert torch.equal(*(trial.mapper.gaussians.means for trial in trials))
 
 
 def test_it_says_when_nothing_has_registered_for_long(trial_of):

@@ -50,7 +50,7 @@ def test_a_wrong_first_mask_is_outgrown(trial_of, fault):
     assert trial.world.fault == fault
     list(trial.steps(5))
     assert trial.mapper.registered
-    assert len(places := trial.points()) > 1500
+    assert len(places := trial.points()) > 1000
     assert np.quantile(off_the_crate(places), 0.99) < 0.015
 
 
