@@ -26,14 +26,14 @@ class Trial:
         self.mapper: ActiveMapper = make(
             self.world.floor, self.world.K, seed=episode.seed, **options
         )
-        self.seconds: list[float] = []  # of the mapper alone
+        self.seconds: list[float] = []  # of CPU time, in the mapper alone
         self._offsets: dict[PoseFilter, list[np.ndarray]] = defaultdict(list)
 
     def steps(self, count: int, whole: bool = False) -> Iterator[tuple[np.ndarray, ...]]:
         for _ in range(count):
-            frame, start = self.world.observe(whole), time.perf_counter()
+            frame, start = self.world.observe(whole), time.process_time()
             action = self.mapper.step(*frame)
-            self.seconds.append(time.perf_counter() - start)
+            self.seconds.append(time.process_time() - start)
             if self.mapper.registered:
                 offset = np.linalg.inv(self.world.object_pose) @ self.mapper.filter.pose
                 self._offsets[self.mapper.filter].append(offset)
@@ -79,6 +79,8 @@ def measure(episode: Episode, method: str, sensor: Sensor, steps: int) -> dict[s
         "gaussians": len(trial.mapper.gaussians),
         "auc": np.mean([*curve, quality.coverage]) / 100,
         "mapping": 100 * modes.count("mapping") / steps,
+        "step_ms": 1e3 * np.mean(trial.seconds),
+        "slowest_ms": 1e3 * max(trial.seconds),
         "curve": np.round([*curve, quality.coverage], 1),
     }
     return {name: np.round(value, 3).tolist() for name, value in found.items()}

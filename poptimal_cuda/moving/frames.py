@@ -123,13 +123,18 @@ class Frame:
     def _stands_free(self, places: Array, doubt: float) -> Array:
         """Whether each of [n, 3] is off the floor and the walls, for that relative depth error."""
         floor, eye = self._floor, self.pose[:3, 3]
-        rays = places - eye
-        is_above = places[:, 2] + doubt * rays[:, 2] > floor.height + 0.75 * self._spacing
-        ways = rays[:, :2] / (np.hypot(rays[:, 0], rays[:, 1])[:, None] + 1e-9)
-        slack = doubt * rays[:, :2] + self._spacing * ways
+        lowest = floor.height + 0.75 * self._spacing
+        is_free = places[:, 2] + doubt * (places[:, 2] - eye[2]) > lowest
+        above = np.flatnonzero(is_free)
+        level = places.T[:2].take(above, 1)  # [2, m]
+        rays = level - eye[:2, None]
+        ways = rays / (np.sqrt(rays[0] ** 2 + rays[1] ** 2) + 1e-9)
+        slack = doubt * rays + self._spacing * ways
         # Only an obstacle's face counts, so an object that leaves the map is still scanned.
-        behind, before = places[:, :2] + slack, places[:, :2] - slack - floor.cell_size * ways
-        return is_above & ((floor.clearance(behind) > 0) | (floor.clearance(before) == 0))
+        met = np.flatnonzero(floor.clearance((level + slack).T) == 0)
+        before = level[:, met] - slack[:, met] - floor.cell_size * ways[:, met]
+        is_free[above[met]] = floor.clearance(before.T) == 0
+        return is_free
 
     def sample(self, count: int) -> Points:
         """Of the object, in the world."""

@@ -234,4 +234,6 @@ def _as_mask(mask: object, shape: tuple[int, ...]) -> Array:
     chosen = as_tensor("mask", mask).detach().cpu()
     if chosen.shape != shape:
         raise ValueError(f"mask must have shape {list(shape)}, got {list(chosen.shape)}")
-    return (chosen > (0.5 if chosen.is_floating_point() else 0)).numpy()
+    if chosen.dtype != torch.bool:
+        chosen = chosen > (0.5 if chosen.is_floating_point() else 0)
+    return chosen.numpy()
