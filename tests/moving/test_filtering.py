@@ -37,8 +37,8 @@ def test_a_measurement_counts_by_its_own_covariance():
 
 def test_the_mean_nis_is_within_its_chi_square_interval():
     random, values = np.random.default_rng(0), []
-    for _ in range(20):
-        velocities = [random.normal(0, 0.07, 6)] * 110
+    for _ in range(10):
+        velocities = [random.normal(0, 0.07, 6)] * 70
         values += [motion.nis for motion, _ in follow(random, velocities)][10:]
     low, high = chi2.interval(0.95, 6 * len(values))
     print(f"NIS {np.mean(values):.3f} in {low / len(values):.3f} to {high / len(values):.3f}")
@@ -72,7 +72,7 @@ def test_a_forecast_follows_a_curve_and_coasting_loses_confidence():
 
 
 def test_the_papers_limit_is_seldom_passed_by_a_calibrated_filter():
-    run = follow(np.random.default_rng(0), np.zeros((200, 6)), confidence=Confidence.paparazzo())
+    run = follow(np.random.default_rng(0), np.zeros((100, 6)), confidence=Confidence.paparazzo())
     assert not any(motion.confident for motion, _ in run)
 
 

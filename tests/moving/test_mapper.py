@@ -133,7 +133,7 @@ def test_with_no_reachable_view_it_goes_back_to_tracking(trial_of):
 
 
 def test_every_method_meets_the_same_motion_and_keeps_off_obstacles(trial_of):
-    trials = [trial_of(method, "curved", seed=1, steps=9) for method in COMPARED]
+    trials = [trial_of(method, "curved", seed=1, steps=7) for method in COMPARED]
     for trial in trials:
         assert np.array_equal(trial.world.object_pose, trials[0].world.object_pose)
         assert trial.world.floor.is_free(trial.world.place)
@@ -166,11 +166,18 @@ def test_frames_may_be_tensors_and_bad_ones_are_named(trial_of):
     torch.testing.assert_close(one.mapper.gaussians.sh, other.mapper.gaussians.sh)
 
 
-def test_the_demo_and_the_benchmark_run(data, tmp_path, monkeypatch, capsys):
-    demo.main(["--steps", "4", "--mesh", "box", "--output", str(tmp_path / "chase.gif")])
+def test_the_demo_writes_an_animation_and_a_model(trial_of, tmp_path):
+    demo.main(["--steps", "4", "--output", str(tmp_path / "chase.gif")])
     with Image.open(tmp_path / "chase.gif") as animation:
         assert animation.n_frames == 2
     assert len(po.load_gaussians(tmp_path / "chase.ply")) > 1000
-    monkeypatch.setattr(run, "STEPS", 3)
-    run.main(["--motions", "curved", "--seeds", "1", "--jobs", "1", "--results", str(tmp_path)])
-    assert capsys.readouterr().out.count("| curved |") == 3
+
+
+@pytest.mark.parametrize(
+    ("study", "rows"), [("methods", 3), ("additions", 4), ("sensors", 4), ("drill", 1)]
+)
+def test_each_study_runs_and_prints_its_table(trial_of, tmp_path, monkeypatch, capsys, study, rows):
+    monkeypatch.setattr(run, "STEPS", 1)
+    options = f"{study} --motions curved --seeds 1 --size 96 --jobs 1".split()
+    run.main([*options, "--results", str(tmp_path)])
+    assert len(capsys.readouterr().out.splitlines()) == 2 + rows

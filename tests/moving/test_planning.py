@@ -28,6 +28,7 @@ def test_the_least_cost_is_that_of_a_star_for_each_view_and_time(seed):
     random = np.random.default_rng(seed)
     floor = room(np.s_[12:14, :8], np.s_[random.integers(5, 20), 13:15])
     camera, gains = pose_of((3.91, 0.73), random.uniform(0, 6)) @ AHEAD, random.random(9)
+    gains[seed % 2 :: 2] = 0
     costs, future = moving.Costs(*random.uniform(0, 1, 3) * [30, 2, 0.5]), drifting(35)
     plan = moving.synchronize(gains, RING, future, camera, floor, costs=costs)
     assert plan.cost == pytest.approx(
