@@ -65,7 +65,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--motion", choices=MOTIONS, default=MOTIONS[0])
     parser.add_argument("--method", choices=list(METHODS), default="ours")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=120)
+    parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--output", type=Path, default=Path("chase.gif"))
     options = parser.parse_args(argv)
     episode = Episode(options.room, options.mesh, options.motion, options.seed)

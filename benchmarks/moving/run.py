@@ -129,7 +129,7 @@ def drill(options: argparse.Namespace) -> str:
 _STUDIES = {  # with the number of seeds for each motion that it runs by default
     "methods": (methods, dict.fromkeys(MOTIONS, 6) | {"bouncing": 20}),
     "additions": (additions, {"bouncing": 6}),
-    "sensors": (sensors, {"bouncing": 6}),
+    "sensors": (sensors, {"bouncing": 3}),
     "drill": (drill, {"bouncing": 1}),
 }
 

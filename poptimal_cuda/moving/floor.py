@@ -87,7 +87,7 @@ class FloorMap:
         )
         return x * self.occupied.shape[1] + y
 
-    def centers(self, cells: Array) -> Array:
+    def centers(self, cells: Array | np.intp) -> Array:
         index = np.stack(np.divmod(cells, self.occupied.shape[1]), axis=-1)
         return self._corner + (index + 0.5) * self.cell_size
 
