@@ -23,9 +23,9 @@ _FEW = ("uniform", "FisherRF", "D", "I")
 _PAPERS = (*BY_POSE, *(name for name in BY_MODEL if name != BEST))
 # The captures, the methods and the number of seeds.
 _PLANS = {
-    "pools": ((*CAPTURES, "lounge", "redkitchen"), ("farthest", BEST), 5),
-    "color": (("flat7-photos", "house-photos"), ("farthest", "I", BEST), 3),
-    "lingering": (("playbot-lingering",), ("D", "I", BEST), 5),
+    "pools": ((*CAPTURES, "lounge", "redkitchen"), ("farthest", BEST), 4),
+    "color": (("flat7-photos",), ("farthest", "I", BEST), 3),
+    "lingering": (("playbot-lingering",), ("D", BEST), 3),
     "ten": (CAPTURES, _PAPERS, 5),
     "keyframes": (CAPTURES, _PAPERS, 5),
     "twenty": (CAPTURES, _FEW, 2),

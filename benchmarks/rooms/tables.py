@@ -34,6 +34,7 @@ def exploring(records: list[Record]) -> str:
         [
             method,
             *(cell(samples(at_mark, "coverage", method), [room], ".1f") for room in rooms),
+            cell(samples(at_mark, "coverage", method), rooms, ".1f"),
             cell(samples(at_mark, "coverage", method, "best"), rooms, "+.1f"),
             cell(samples(at_mark, "psnr", method), rooms, ".1f"),
             cell(samples(at_mark, "psnr", "explore", method), rooms, "+.1f")
@@ -42,7 +43,7 @@ def exploring(records: list[Record]) -> str:
         ]
         for method in methods
     ]
-    heading = [f"{room}, step {steps[room] + 1}" for room in rooms]
+    heading = [f"{room}, step {steps[room] + 1}" for room in rooms] + ["Mean"]
     return markdown(
         ["Covered, %", *heading, "Over the best baseline", "PSNR", "Explore's lead, dB", "Seeds"],
         rows,

@@ -30,4 +30,4 @@ def test_the_table_is_read_where_the_best_baseline_reaches_the_mark(other, step,
     ]
     lines = tables.exploring(records).splitlines()
     assert f"step {step}" in lines[0]
-    assert lines[-1].split(" | ")[2] == lead
+    assert lines[-1].split(" | ")[3] == lead
