@@ -58,4 +58,5 @@ def _morton_codes(points: Tensor) -> Tensor:
     cells = ((points + 1) * 2 ** (_MORTON_BITS - 1)).int().clamp_(0, 2**_MORTON_BITS - 1)
     for shift, mask in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
         cells = (cells | cells << shift) & mask
-    return cells[:, 0] << 2 | cells[:, 1] << 1 | cells[:, 2]
+    codes: Tensor = cells[:, 0] << 2 | cells[:, 1] << 1 | cells[:, 2]
+    return codes

@@ -3,6 +3,7 @@
 `pytest -s tests/engine/test_counts.py` prints the counts.
 """
 
+import functools
 import re
 import shutil
 import subprocess
@@ -47,6 +48,7 @@ SMS = {
 }
 
 
+@functools.cache
 def dump(option, architecture=90):
     """By kernel."""
     wheels = (path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/cuobjdump"))
@@ -54,8 +56,11 @@ def dump(option, architecture=90):
     if not tool or not re.match(rf"13\.0\..* {architecture}\b", backend.CUDA_BUILD):
         pytest.skip(f"it needs cuobjdump, and a build for sm_{architecture} by nvcc 13.0")
     command = [tool, option, "-arch", f"sm_{architecture}", backend._native.__file__]
+    if option == "-sass":  # all kernels would take several times as long
+        wanted = [name for name in dump("-res-usage", architecture) if "moments_kernel" in name]
+        command += ["-fun", ",".join(wanted)]
     text = subprocess.check_output(
-        command, text=True, env={"NVDISASM_PATH": str(Path(tool).parent)}
+        command, text=True, stderr=subprocess.DEVNULL, env={"NVDISASM_PATH": str(Path(tool).parent)}
     )
     # It also lists code for older chips that this one could run.
     own = (part for part in text.split("arch = ") if part.startswith(f"sm_{architecture}\n"))

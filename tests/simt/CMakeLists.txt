@@ -17,6 +17,7 @@ pybind11_add_module(_native NO_EXTRAS ${kernels} ${csrc}/python/module.cpp backe
 include(${csrc}/python/dlpack.cmake)
 target_include_directories(_native BEFORE PRIVATE include ${csrc})
 target_compile_options(_native PRIVATE -O1 -ffp-contract=off -fno-strict-aliasing)
+set_source_files_properties(${csrc}/python/module.cpp PROPERTIES COMPILE_OPTIONS -O0) # builds sooner
 # Between them, the two builds cover sm_90, with vector atomics and ample shared memory, and sm_86,
 # which has neither.
 if(SANITIZE)
