@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
@@ -162,7 +162,7 @@ class SpaceMap:
             self._farthest = max(self._farthest, min(nearly_all, 3 * most))
         self.frames += count
         span = self.max_range or self._farthest
-        sums = (
+        sums: tuple[SupportsFloat, ...] = (
             len(read),
             len(read) - len(hits),
             (hits <= span).sum(),
