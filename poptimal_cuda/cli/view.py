@@ -56,6 +56,6 @@ def _check_host(host: str) -> None:
     """viser would try one port after another on an address that is not this machine's."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, 0, flags=socket.AI_PASSIVE)[0]
-        socket.create_server(address[:2], family=family).close()  # type: ignore[arg-type]
+        socket.create_server(address[:2], family=family).close()
     except (OSError, UnicodeError) as error:
         raise ValueError(f"--host must be an address of this machine, got {host!r}") from error
