@@ -20,7 +20,7 @@ class IOptimality(FactoredCriterion):
     takes_targets = True
     needs_traces = True
 
-    # Both were chosen by experiment: docs/results.md.
+    # Both were chosen by experiment: docs/criteria.md.
     PRIOR_VIEWS = 0.5  # the prior is worth this many average views
     AREA_POWER = 0.25  # a Gaussian counts as this power of the pixels that it covers
     scales: Tensor  # [N, scaled.size]: the prior's standard deviations; 0 for what does not count
