@@ -108,7 +108,7 @@ def _time(device: torch.device, name: str, count: int, picks: int, **options: An
 
 
 def speed(device: torch.device) -> None:
-    for name in ("playbot", "plant", "flat", "room"):
+    for name in ("playbot", "plant", "flat"):
         _time(device, name, 100, 4)
     for name in ("plant", "flat"):
         _time(device, name, 2000, 10)
@@ -120,7 +120,7 @@ def plain(device: torch.device) -> None:
 
 
 def large(device: torch.device) -> None:
-    _time(device, "plant", 2000, 100)
+    _time(device, "flat", 2000, 100)
     for count in (30_000, 300_000, 3_000_000):
         _time(device, f"knot {count}", 100, 4)
 
