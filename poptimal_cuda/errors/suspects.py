@@ -41,6 +41,8 @@ def find_suspects(record: Record, names: list[str], max_memory: int | None) -> l
     departures = signs - signs.median(0).values
     deviations = 1.48 * departures.abs().median(0).values
     limits = torch.maximum(_DEVIATIONS * deviations, signs.new_tensor(list(_LEAST.values())))
+    # Blur can lower a residual, but a pose or an exposure that does is no fault.
+    departures[:, 1:] *= departures[:, -1:] > 0
     levels = (signs[:, -1] * (-10 / math.log(10))).tolist()
     usual, causes = sorted(levels)[len(levels) // 2], list(_LEAST)
     suspects = []

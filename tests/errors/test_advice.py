@@ -69,6 +69,17 @@ def test_photographs_that_disagree_are_named_with_their_cause(device):
     assert suspects(images) == {str(index): (index, cause) for index, cause in causes.items()}
 
 
+def test_a_photograph_that_fits_better_than_most_is_not_called_badly_exposed():
+    images = photographs(WALL, SEEN) + 4 * GRAIN
+    images[7] += 0.06
+    assert [one.cause for one in po.ErrorModel(WALL, HESSIAN, images=images).suspects()] == [
+        "exposure"
+    ]
+    images[7] -= 4 * GRAIN[7]
+    found = po.ErrorModel(WALL, HESSIAN, images=images).suspects()
+    assert "exposure" not in [one.cause for one in found]
+
+
 def test_a_fault_of_the_model_blames_no_photograph():
     images = photographs(stained(WALL, -1.2), SEEN) + GRAIN
     assert po.ErrorModel(WALL, HESSIAN, images=images).suspects() == []
