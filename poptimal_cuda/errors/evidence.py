@@ -73,13 +73,13 @@ class Examiner:
     ) -> None:
         self.record, self.max_memory = record, max_memory
         self.looseness = _looseness(gaussians, seen, max_memory)
-        means, log_scales, quats, logits, sh = gaussians.tensors()
+        *geometry, sh = gaussians.tensors()
+        means, log_scales, quats, logits = (tensor.detach().clone() for tensor in geometry)
         painted = torch.zeros(sh.shape, dtype=torch.float32, device=sh.device)
         painted[:, :, 0] = sh @ sh.new_full((3,), 1 / 3)
         painted[:, 0, 1:] = (self.looseness - 0.5) / SH_DC
         self.settings = replace(seen.settings, background=(sum(seen.settings.background) / 3, 0, 0))
-        geometry = (tensor.detach().clone() for tensor in (means, log_scales, quats, logits))
-        self.model = Gaussians(*geometry, painted)
+        self.model = Gaussians(means, log_scales, quats, logits, painted)
 
     def examine(self, cameras: Cameras) -> Evidence:
         """For cameras of one size."""
@@ -203,8 +203,13 @@ def _looseness(gaussians: Gaussians, seen: Hessian, max_memory: int | None) -> T
     """[N, 2]: the standard deviation of each position and color, as a share of its prior's."""
     if not {"means", "sh_dc"} <= set(seen.parameters):
         assert seen.cameras is not None
-        how = {"settings": seen.settings, "max_memory": max_memory}
-        seen = hessian(gaussians, seen.cameras, parameters=["means", "sh_dc"], **how)
+        seen = hessian(
+            gaussians,
+            seen.cameras,
+            parameters=["means", "sh_dc"],
+            settings=seen.settings,
+            max_memory=max_memory,
+        )
     structure = seen.information.structure
     diagonal = structure.diagonal(seen.information.values)
     means, colors = (

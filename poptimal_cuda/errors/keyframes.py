@@ -133,7 +133,8 @@ def _gains(told: Tensor, so_far: Tensor) -> Tensor:
 def _greedy(told: Tensor, count: int) -> tuple[list[int], list[float]]:
     """Gains only fall, so most frames are ruled out by an old one."""
     so_far = torch.full_like(told[0], _PRIOR)
-    bounds, chosen, gains = _gains(told, so_far), [], []
+    chosen: list[int] = []
+    bounds, gains = _gains(told, so_far), []
     while len(chosen) < count:
         is_stale, width = bounds >= 0, 8
         while is_stale[best := int(bounds.argmax())]:

@@ -143,7 +143,8 @@ class ErrorModel:
         views = []
         for _, evidence, errors in self._maps(targets[rows]):
             planes = torch.stack([errors, evidence.edges], 1).square_()
-            squares = functional.adaptive_avg_pool2d(planes, evidence.cells.depth.shape[1:])
+            _, height, width = evidence.cells.depth.shape
+            squares = functional.adaptive_avg_pool2d(planes, (height, width))
             squared, edges = squares.flatten(2).unbind(1)
             floors = evidence.cell_terms[:, ::2].square() * evidence.area[:, None]
             floors = torch.cat([floors, edges[:, None]], 1)

@@ -63,7 +63,8 @@ class Pairs(NamedTuple):
     def take(self, places: Tensor) -> "Pairs":
         """For each view, the others at `places` [B, k]."""
         views = torch.arange(len(places), device=places.device)[:, None]
-        return Pairs(*(part[views, places] for part in self[:3]), self.depth)
+        projections, centers, rows = (part[views, places] for part in self[:3])
+        return Pairs(projections, centers, rows, self.depth)
 
     def overlap(self, points: Tensor) -> Overlap:
         """For `local_points` [B, 4, n]."""

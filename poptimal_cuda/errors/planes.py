@@ -57,7 +57,8 @@ def resized(planes: Tensor, size: tuple[int, int]) -> Tensor:
 def pooled(planes: Tensor, side: int) -> Tensor:
     """[B, k, g]: the mean over each square cell of [B, k, H, W]."""
     rows = planes.unflatten(2, (-1, side)).sum(3)  # far faster on a CPU than avg_pool2d
-    return rows.unflatten(3, (-1, side)).sum(4).flatten(2).div_(side**2)
+    cells: Tensor = rows.unflatten(3, (-1, side)).sum(4)
+    return cells.flatten(2).div_(side**2)
 
 
 def slopes(images: Tensor) -> tuple[Tensor, Tensor]:

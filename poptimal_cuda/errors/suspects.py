@@ -22,7 +22,7 @@ _LEAST = {
 
 
 class Suspect(NamedTuple):
-    index: int
+    index: int  # type: ignore[assignment]  # in place of the method of a tuple
     """Among the seen cameras."""
     name: str
     psnr: float
