@@ -128,7 +128,7 @@ def drill(options: argparse.Namespace) -> str:
 
 _STUDIES = {  # with the number of seeds for each motion that it runs by default
     "methods": (methods, dict.fromkeys(MOTIONS, 6) | {"bouncing": 20}),
-    "additions": (additions, {"bouncing": 6}),
+    "additions": (additions, {"bouncing": 5}),
     "sensors": (sensors, {"bouncing": 3}),
     "drill": (drill, {"bouncing": 1}),
 }
