@@ -237,7 +237,7 @@ class _Job:
 
 
 def _as_gaussians(model: Model, job: _Job, original: Gaussians) -> Gaussians:
-    means, *others = model.scene()[:5]
+    means, scales, quats, opacities, sh = model.scene()[:5]
     if original.means.dtype is torch.float64:
         means = means + original.means.new_tensor(job.targets.original.origin)
-    return Gaussians(means, *others, original.settings)
+    return Gaussians(means, scales, quats, opacities, sh, original.settings)
