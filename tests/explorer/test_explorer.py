@@ -80,6 +80,22 @@ def test_it_maps_both_rooms_through_noise_and_touches_nothing(robot, z):
     assert run.explorer.space.occupancy(torch.tensor([[5.0, 2, z], [9, 2, z]])).tolist() == [0, -1]
 
 
+def test_places_that_a_plan_does_not_judge_again_are_not_forgotten(run, monkeypatch):
+    monkeypatch.setattr("poptimal_cuda.explorer.planner._BATCH", 1)
+    assert run.until().places[:, 0].max() > 3.5
+    planner = run.explorer._pilot.planner
+    planner.memory.gains = {}
+    assert planner.goal(run.places[-1]) is None
+
+
+def test_a_drone_is_stopped_by_an_obstacle_on_its_way():
+    run = Run(Drone(), (1.2, 1, 1.0), worth=1)
+    run.until(lambda plan: np.linalg.norm(plan.path[0, :3, 3] - run.places[-2]) > 0.1)
+    run.explorer.report_obstacle(glass := run.plan.path[-1, :3, 3] + [0.1, 0, 0])
+    run.poses.pop()
+    assert np.linalg.norm(run.step().path[1:, :3, 3] - glass, axis=1).min(initial=1) > 0.2
+
+
 def test_it_stays_within_bounds():
     run = Run(bounds=[[0, 0, 0], [2.2, 3, 2]], worth=1).until()
     assert run.plan.status == "done"
