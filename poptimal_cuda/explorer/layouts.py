@@ -8,12 +8,13 @@ from ..mapping.rgbd import Array
 
 HEIGHT, WALL, DOOR = 2.6, 0.06, 1.1
 Block = tuple[float, float, float, float, float, float]  # the low corner, then the high one
+_SHELL: Block = (0, 0, 0, 12, 9, HEIGHT)
 
 
 def flat(seed: int) -> list[Block]:
     """12 x 9 m, split into six rooms that doors join."""
     random = np.random.default_rng([seed, 1])
-    rooms, blocks = [(0.0, 0.0, 12.0, 9.0)], [(0, 0, 0, 12, 9, HEIGHT)]
+    rooms, blocks = [(0.0, 0.0, 12.0, 9.0)], [_SHELL]
     while len(rooms) < 6:
         rooms.sort(key=lambda room: (room[2] - room[0]) * (room[3] - room[1]))
         x0, y0, x1, y1 = rooms.pop()
@@ -40,7 +41,7 @@ def flat(seed: int) -> list[Block]:
 
 def shop(seed: int) -> list[Block]:
     """12 x 9 m, with rows of full shelves."""
-    random, blocks = np.random.default_rng([seed, 2]), [(0, 0, 0, 12, 9, HEIGHT)]
+    random, blocks = np.random.default_rng([seed, 2]), [_SHELL]
     for y in (1.8, 3.6, 5.4, 7.2):
         for x in np.arange(2, 10.5, 1.2):
             if random.random() < 0.75:
