@@ -67,7 +67,8 @@ class Animation:
 
     def save(self, path: Path) -> None:
         # With one palette, what stands still is stored once.
-        some = np.vstack(self._pictures[:: -(len(self._pictures) // 8 + 1)])[::3, ::3]
+        every = len(self._pictures) // 8 + 1
+        some = np.vstack([np.asarray(p)[::3, ::3] for p in self._pictures[::-every]])
         palette = Image.fromarray(some).quantize(255, Image.Quantize.MAXCOVERAGE, 1)
         first, *others = (
             p.quantize(palette=palette, dither=Image.Dither.NONE) for p in self._pictures

@@ -201,11 +201,8 @@ class Explorer:
         if gaussians is not None:
             check_type("gaussians", gaussians, Gaussians)
             if not (depth > 0).all():
-                camera = Cameras(
-                    *(torch.from_numpy(m[None]) for m in (np.linalg.inv(pose), self.K)),
-                    width,
-                    height,
-                )
+                viewmat, K = (torch.from_numpy(m[None]) for m in (np.linalg.inv(pose), self.K))
+                camera = Cameras(viewmat, K, width, height)
                 settings = resolve_settings(None, gaussians.settings)
                 own = render_depth(gaussians, camera, (width, height), settings)[0].cpu().numpy()
                 # A hole in the model is something to look at, not empty space.

@@ -64,7 +64,8 @@ class Memory:
     @classmethod
     def unpack(cls, about: dict[str, Any]) -> "Memory":
         tables: dict[str, Any] = {name: dict(about[name]) for name in ("gains", "failures")}
-        return cls(**about | tables | {"visited": set(about["visited"])})
+        tables["visited"] = set(about["visited"])
+        return cls(**about | tables)
 
 
 class Goal(NamedTuple):

@@ -94,16 +94,16 @@ class Surroundings:
         for index, z in enumerate(self.altitudes):
             if max(low - z, z - high) < 0.51 * (self.body.layer or math.inf):
                 free[..., index] = self._free_at(z, x, y, margin)
+        layer = self.body.layer or 1.0
         if self.fence is not None:
             for axis, along in enumerate(
                 (x, y) if self.body.layer is None else (x, y, self.altitudes)
             ):
-                slack = (self.body.layer if axis == 2 else size) / 2
+                slack = (layer if axis == 2 else size) / 2
                 is_out = (along < self.fence[0, axis] + slack) | (
                     along > self.fence[1, axis] - slack
                 )
                 np.moveaxis(free, axis, 0)[is_out] = False
-        layer = self.body.layer or 1.0
         corner = np.append(self.corner[:2], self.altitudes[0] - layer / 2)
         return Lattice(free, np.array([size, size, layer]), corner)
 
@@ -161,7 +161,7 @@ class Surroundings:
         is_solid = levels > 0
         # A surface is taken to go on for a voxel into the unknown, which closes its small holes.
         grown = is_solid.ravel().copy()
-        for step in is_solid.strides:
+        for step in map(int, is_solid.strides):
             grown[step:] |= grown[:-step]
             grown[:-step] |= grown[step:]
         is_open = ((self.states > 0) & ~is_solid).view(np.int8)

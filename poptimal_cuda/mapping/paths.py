@@ -55,7 +55,7 @@ class Lattice:
         for axis, size in enumerate(self._free.shape):
             along = (places[..., axis] - self._corner[axis]) / self.cell_size[axis]
             flat = flat * size + np.clip(along, 0, size - 1).astype(int)
-        return self._rows[flat]
+        return np.asarray(self._rows[flat])
 
     def is_free(self, places: Array) -> Array:
         return self.rows(places) >= 0
