@@ -72,7 +72,9 @@ void launch(const Context& context, void (*kernel)(Parameters), dim3 grid, int t
             size_t shared_bytes, Parameters parameters) {
   if (grid.x == 0 || grid.y == 0) return;
   void* arguments[] = {&parameters};
-  check(cudaLaunchKernel(kernel, grid, dim3(threads), arguments, shared_bytes, stream_of(context)));
+  // CUDA 12 takes a pointer to const, from which a function's type cannot be deduced.
+  check(cudaLaunchKernel<void(Parameters)>(kernel, grid, dim3(threads), arguments, shared_bytes,
+                                           stream_of(context)));
 }
 
 template <class T>

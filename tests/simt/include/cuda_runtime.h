@@ -50,8 +50,12 @@ cudaError_t cudaFuncSetAttribute(void (*)(Parameters), cudaFuncAttribute, int) {
 }
 
 template <class Parameters>
-cudaError_t cudaLaunchKernel(void (*kernel)(Parameters), dim3 grid, dim3 block, void** arguments,
+Parameters parameters_of(void (*kernel)(Parameters));
+
+template <class Kernel>
+cudaError_t cudaLaunchKernel(Kernel* kernel, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
+  using Parameters = decltype(parameters_of(kernel));
   static_assert(sizeof(Parameters) <= 4096, "a kernel's parameters are limited to 4 KB");
   const Parameters& parameters = *static_cast<Parameters*>(arguments[0]);
   return simt::launch(grid, block, shared_bytes, stream, [&] { kernel(parameters); });
