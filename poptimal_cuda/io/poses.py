@@ -83,7 +83,7 @@ def read_llff(path: Path) -> Listing:
         invert_poses("pose", unscaled(poses)),
         np.column_stack([focals, focals, widths / 2, heights / 2]),
         list(map(as_pair, np.column_stack([widths, heights]).round())),
-        names_of([image_path(i) for i in images or [""] * len(table)]),
+        names_of([image_path(i) for i in images] or [image_path("")] * len(table)),
     )
     return Listing(cameras, [path], images, {"applied_transform": np.eye(4)})  # COLMAP's frame
 

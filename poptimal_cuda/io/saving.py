@@ -129,7 +129,7 @@ def _transforms(
     about["camera_model"] = lenses[0]["camera_model"] if lenses else "OPENCV"
     if lenses and all(lens == lenses[0] for lens in lenses):
         about |= lenses[0]
-        for axis, side in ("xw", "yh")[: 1 + ("camera_angle_y" in listing.about)]:
+        for axis, side in [("x", "w"), ("y", "h")][: 1 + ("camera_angle_y" in listing.about)]:
             about[f"camera_angle_{axis}"] = 2 * math.atan(about[side] / 2 / about[f"fl_{axis}"])
         lenses = [{}] * len(lenses)
 

@@ -31,7 +31,8 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
     """Poses are camera-to-world, with our axes. A heading may name the columns, in any order."""
     lines = read_text(path).splitlines()
     check_cameras(len(lines))
-    columns, has_heading, names, rows = _TUM_COLUMNS, False, [], []
+    columns, has_heading, names = _TUM_COLUMNS, False, []
+    rows: list[list[float]] = []
     for number, line in enumerate(lines, start=1):
         is_comment = bool(_COMMENT.match(line := line.strip(" ")))
         cells = _cells(line.lstrip("# ") if is_comment else re.sub(r"\s#[^\"]*$", "", line))
@@ -58,7 +59,7 @@ def read(path: Path, size: Pair | None, lens: list[float] | None) -> Listing:
     table = np.array(rows).reshape(len(rows), 13 if has_lenses else 7)
     poses = rigid(matrices_of(unit_quaternions(table[:, 3:7])), table[:, :3])
     if has_lenses:
-        lenses, sizes = table[:, 7:11], list(map(as_pair, table[:, 11:]))
+        lenses, sizes = table[:, 7:11], list(map(as_pair, table[:, 11:].tolist()))
     else:
         lacking = [column for column in _LENS if column not in columns]
         kind = "a TUM trajectory" if lacking == _LENS else f"a table with no column {lacking[0]}"

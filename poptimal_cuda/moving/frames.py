@@ -161,7 +161,7 @@ class Frame:
     def spans(self, places: Array) -> float:
         """The share of places [n, 3] in the world that are between the window's left and right."""
         u = self.project(transform(np.linalg.inv(self.pose), places)).u
-        return float(((u > 0) & (u < self.body.shape[1])).mean())
+        return float(((u > 0) & (u < len(self.body.T))).mean())
 
     def sees_through(self, at: Projection) -> Array:
         """Whether all 3 x 3 pixels round each point show that its place is empty."""
@@ -186,7 +186,8 @@ class Frame:
     @cached_property
     def shades(self) -> Array:
         """[3, h, w]: the brightness, and its slopes along u and v where the surface goes on."""
-        shades, z = np.zeros((3, *self.body.shape), np.float16), self.rgbd.depth
+        shades: Array = np.zeros((3, *self.body.shape), np.float16)
+        z = self.rgbd.depth
         shade = self.rgbd.colors(slice(None), slice(None)) @ np.full(3, 1 / 3, np.float32)
         z, step = np.where(self.body, z, np.nan), 6 / self.rgbd.focal + 4 * self.rgbd.noise
         shades[0] = shade

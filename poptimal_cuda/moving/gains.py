@@ -52,8 +52,8 @@ class Appraiser:
     def candidates(self, lens: Lens) -> Cameras:
         """Ring by ring, relative to the model's middle."""
         height = lens.height - self.model.height - self.model.middle[2]
-        options = {"count": SIDES, "size": _WIDTH, "fov": math.degrees(lens.fov)}
-        return ring_views(height, radii=tuple(self.radii), **options)
+        fov = math.degrees(lens.fov)
+        return ring_views(height, radii=tuple(self.radii), count=SIDES, size=_WIDTH, fov=fov)
 
     def gains(self, lens: Lens) -> Array:
         """[rings, SIDES]. View a of a ring is a / SIDES of a turn from the model's x axis."""

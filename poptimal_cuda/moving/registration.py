@@ -71,11 +71,11 @@ class Registrar:
             if is_settled and verdict.passes(max(0.5, self._overlap - 0.15), 0.4)[0]:
                 return _chosen(found, verdict, 0)
 
-        starts = [predicted]
+        guesses = [predicted]
         if is_recent:  # it may have stopped, or begun to turn
-            starts += [model.spun(last, angle * age) for angle in (-0.2, 0, 0.2)]
+            guesses += [model.spun(last, angle * age) for angle in (-0.2, 0, 0.2)]
         starts = np.concatenate(
-            [self._align(frame, few, np.stack(starts), _WIDE).poses, [predicted]]
+            [self._align(frame, few, np.stack(guesses), _WIDE).poses, [predicted]]
         )
         found = self._align(frame, many, starts, _FINE)
         verdict = self._judge(frame, many, found.poses)
@@ -117,7 +117,7 @@ class Registrar:
 
     def _distinct(self, poses: Array, gap: float, count: int) -> Array:
         """The first few that are that far from each other."""
-        kept = []
+        kept: list[Array] = []
         while len(poses) and len(kept) < count:
             kept.append(poses[0])
             poses = poses[separation(poses, poses[0], self._model.middle, self._model.radius) > gap]

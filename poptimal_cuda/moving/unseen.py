@@ -25,7 +25,8 @@ class UnseenSpace:
         size, eye, reach = self._voxels.voxel_size, camera[:3, 3], model.radius + 2 * _BEYOND
         distance = float((model.middle - eye) @ camera[:3, 2])
         near, step = max(distance - reach, 0), max(1, int(0.8 * size * frame.rgbd.focal / distance))
-        rows, columns = (axis[::step, ::step].ravel() for axis in np.indices(frame.clear.shape))
+        grid: Array = np.indices(frame.clear.shape)
+        rows, columns = grid[:, ::step, ::step].reshape(2, -1)
         pixels = np.stack([columns + 0.5, rows + 0.5, np.ones(len(rows))], axis=1)
         rays = pixels @ np.linalg.inv(frame.rgbd.K).T
         # The room is not fixed in this frame, so it ends no ray. What is in front only hides.

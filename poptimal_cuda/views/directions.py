@@ -131,7 +131,7 @@ def directions_to(
     columns = [(steps * ahead).sum(1), (steps * right).sum(1), steps @ top]
     table = torch.stack([*columns, turns.rad2deg(), (new_pitch - pitch).rad2deg()], dim=1).tolist()
     return [
-        Direction(start, *row, distance)
+        Direction._make([start, *row, distance])
         for start, row, distance in zip(starts.tolist(), table, distances, strict=True)
     ]
 
@@ -148,7 +148,8 @@ def _is_blocked(model: Gaussians, starts: Tensor, ends: Tensor) -> Tensor:
     lengths = (ends - starts).norm(dim=1)
     ends = ends.where(lengths[:, None] > 0, starts + 1)
     rays = Cameras.look_at(starts, ends, fov=20)
-    return depth_of(model, rays, (5, 5))[:, 2, 2].cpu() < lengths
+    is_blocked: Tensor = depth_of(model, rays, (5, 5))[:, 2, 2].cpu() < lengths
+    return is_blocked
 
 
 def _metres(length: float) -> str:

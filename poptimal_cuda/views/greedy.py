@@ -104,7 +104,8 @@ class Greedy:
         """Those that could beat `best`, the most promising first."""
         worths = self.bounds[indices] / self.costs[indices]
         order = np.argsort(-worths, kind="stable")
-        return indices[order[worths[order] * self.margin >= best]]
+        contenders: Indices = indices[order[worths[order] * self.margin >= best]]
+        return contenders
 
     def _score(self, indices: Indices) -> Numbers:
         measured = self.scorer.measure(chosen := indices.tolist())

@@ -169,7 +169,7 @@ def _generate(habits: Habits, like: Cameras, count: int, seed: int) -> Cameras:
 
 def _cameras(habits: Habits, eyes: Tensor, gazes: Tensor, like: Cameras) -> Cameras:
     """With the lens of the seen camera that has the median field of view."""
-    lens = {} if habits.free is None else {"fov": _WIDE}
+    lens: dict[str, Any] = {} if habits.free is None else {"fov": _WIDE}
     cameras = Cameras.look_at(eyes, eyes + habits.room * gazes, up=habits.frame[2], **lens)
     if not len(like):
         return cameras

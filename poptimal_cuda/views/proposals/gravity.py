@@ -84,7 +84,8 @@ def _flatness(points: Tensor, normals: Tensor) -> Tensor:
     bins = (normals.float() @ points.float().T).add_(1).mul_(_BINS).long().clamp_(0, 2 * _BINS)
     shares = points.new_zeros(len(normals), 2 * _BINS + 1)
     shares.scatter_add_(1, bins, points.new_tensor(1 / max(1, len(points))).expand(bins.shape))
-    return (shares - avg_pool1d(shares[:, None], 7, 1, 3)[:, 0]).norm(dim=1)
+    peaks: Tensor = (shares - avg_pool1d(shares[:, None], 7, 1, 3)[:, 0]).norm(dim=1)
+    return peaks
 
 
 def _planes(points: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,7 +110,8 @@ def _lean(points: Tensor, up: Tensor) -> Tensor:
     if not len(heights):
         return up.new_zeros(())
     low, high = heights.quantile(heights.new_tensor([0.02, 0.98]))
-    return ((low + high) / 2 - heights.mean()) / (high - low).clamp(min=1e-9)
+    lean: Tensor = ((low + high) / 2 - heights.mean()) / (high - low).clamp(min=1e-9)
+    return lean
 
 
 def _stands(points: Tensor, up: Tensor, sole: float) -> bool:

@@ -44,7 +44,8 @@ class Probe:
         return torch.cat([self._holds(some).any(1) for some in eyes.split(1024)])
 
     def _holds(self, eyes: Tensor) -> Tensor:
-        return ((eyes - self.means[:, None]) @ self.axes).square().sum(2).T < 1
+        is_inside: Tensor = ((eyes - self.means[:, None]) @ self.axes).square().sum(2).T < 1
+        return is_inside
 
 
 def nearness(depths: Tensor) -> Tensor:

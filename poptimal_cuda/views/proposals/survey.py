@@ -62,7 +62,7 @@ class Survey:
         means, log_scales, _, logits, _ = (t.detach()[::step] for t in gaussians.tensors())
         parts = (means, log_scales.sort(1).values[:, 1:2], logits[:, None])
         table = torch.cat([part.double() for part in parts], dim=1).cpu()
-        table = table[table[:, 4] >= min(0, table[:, 4].median())]
+        table = table[table[:, 4] >= table[:, 4].median().clamp(max=0)]
         table = table[:: len(table) // _SAMPLE + 1]
         self.center, self.log_sizes = table[:, :3].median(0).values, table[:, 3]
         spread = float((table[:, :3] - self.center).norm(dim=1).quantile(0.9))
@@ -247,8 +247,8 @@ class Survey:
         free = FreeSpace(self.gaussians, stations, up=up, start=start, scouting=scouting)
         levels = [floor + 0.7 * tall, floor + 1.2 * tall, *(eyes @ frame[2]).tolist()]
         level_views = stations[[i for i in range(len(stations)) if i % 5 < 4]]
-        room = nearness(self.probe.depths(level_views[:48])).clamp(max=free.depth).median()
-        room = max(CLOSEST * float(room), 0.5 * tall)
+        usual = nearness(self.probe.depths(level_views[:48])).clamp(max=free.depth).median()
+        room = max(CLOSEST * float(usual), 0.5 * tall)
         crowding = self._crowding()
         detail = self._in_world(self.means[::8][crowding <= crowding.quantile(0.3)])
         return Habits(
