@@ -23,12 +23,11 @@ _COLOR = slice(_OPACITY + 1, _OPACITY + 4)
 _OPACITIES = (0.005, 0.9999)  # under 1 / 255 a Gaussian would never get a gradient again
 
 _ROUND = 0.63  # the least share that a round of removal keeps
-_SURVEY = 12  # batches that such a round looks at
-_PLACE_ROUND = 0.39  # in a place a round must look at all of them, so there are fewer
+_SURVEY = 12  # batches that such a round looks at; in a place, all of them
 _SURPLUS = 2.0  # fitting starts with this many times the Gaussians that are wanted
 _SHRINKING = 0.7  # the share of the steps in which those are removed
 _REFRESH = 4  # steps between removals, and between updates of the units
-_DOUBT = 0.02  # the squared contrast that `Model.best_rows` supposes
+_DOUBT = 0.2  # the squared contrast that `Model.best_rows` supposes
 _GROWTH = 1.3  # the most that a large Gaussian may grow by
 _MEMORY = 0.98  # of the diagonal, from one batch to the next
 
@@ -48,6 +47,7 @@ class Model:
 
     table: Tensor  # [n, D]: the raw parameters, but with the opacity in place of its logit
     diagonal: Tensor  # [n, 14]: of the Hessian by the first 14 of those, as a running mean
+    rarity: Tensor  # [n]: the share of its showing that fell to one batch, in the last survey
     batches: int = 0  # that this mean has had, which also says which batch is next
     is_surveyed: bool = False  # whether nothing has changed since
 
@@ -55,7 +55,8 @@ class Model:
     def of(cls, scene: SceneTensors) -> "Model":
         opacities = scene.opacities.sigmoid()[:, None].clamp(1e-6, _OPACITIES[1])
         parts = [scene.means, scene.scales, normalize(scene.quats), opacities, scene.sh.flatten(1)]
-        return cls(torch.cat(parts, dim=1), scene.means.new_zeros(len(opacities), _COLOR.stop))
+        diagonal = scene.means.new_zeros(len(opacities), _COLOR.stop)
+        return cls(torch.cat(parts, dim=1), diagonal, torch.ones_like(scene.opacities))
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -72,12 +73,14 @@ class Model:
     def best_rows(self, count: int, is_place: bool) -> Tensor:
         """In their old order, on which depth ties and a file's compression depend.
 
-        In a place, a corner goes unwatched for many removals. Each layer of a plain wall there
-        costs nothing while the others stand, and all would go. So a
-        Gaussian is also credited for showing at all, whatever is behind it.
+        In a place, each layer of a plain wall costs nothing while the others stand, and all would
+        go. So a Gaussian is also credited for showing at all, whatever is behind it. And it counts
+        by the batch that sees it best, or a small room would be given up for a hall that many see.
         """
-        shown = self.diagonal[:, _COLOR].amax(1) / SH_DC**2
-        worth = self.importance().add_(shown, alpha=_DOUBT * is_place)
+        worth = self.importance()
+        if is_place:
+            shown = self.diagonal[:, _COLOR].amax(1) / SH_DC**2
+            worth.add_(shown, alpha=_DOUBT).mul_(self.rarity)
         return worth.topk(count, sorted=False).indices.sort().values
 
     def log_sizes(self) -> Tensor:
@@ -86,14 +89,15 @@ class Model:
         return (logs.sum(1) - logs.amin(1)) / 2
 
     def __getitem__(self, rows: Tensor) -> "Model":
-        table, diagonal = (part.index_select(0, rows) for part in (self.table, self.diagonal))
-        return Model(table, diagonal, self.batches)
+        parts = (self.table, self.diagonal, self.rarity)
+        table, diagonal, rarity = (part.index_select(0, rows) for part in parts)
+        return Model(table, diagonal, rarity, self.batches)
 
 
-def _rounds(size: int, count: int, steps: int, targets: Targets) -> list[int]:
+def _rounds(size: int, count: int, steps: int) -> list[int]:
     """What is left after each round of removal that comes before fitting. There is at least one."""
     share = min(1.0, min(_SURPLUS, 1 + steps / 32) * count / size)
-    rounds = max(1, math.ceil(math.log(share, _PLACE_ROUND if targets.is_place else _ROUND)))
+    rounds = max(1, math.ceil(math.log(share, _ROUND)))
     return [round(size * share ** (done / rounds)) for done in range(1, rounds + 1)]
 
 
@@ -103,13 +107,13 @@ def _survey_length(targets: Targets) -> int:
 
 def passes_for(size: int, count: int, steps: int, targets: Targets) -> int:
     """How often `shrink` calls its `tick`."""
-    return _survey_length(targets) * len(_rounds(size, count, steps, targets)) + steps
+    return _survey_length(targets) * len(_rounds(size, count, steps)) + steps
 
 
 def shrink(model: Model, count: int, steps: int, targets: Targets, tick: Tick) -> Model:
     """`count` Gaussians. Importances hold for one removal alone, so they go a few at a time."""
     thinning = len(model) / count
-    for left in _rounds(len(model), count, steps, targets):
+    for left in _rounds(len(model), count, steps):
         if not model.is_surveyed:
             model = surveyed(model, targets, tick)
         model = model[model.best_rows(left, targets.is_place)]
@@ -120,15 +124,19 @@ def surveyed(model: Model, targets: Targets, tick: Tick) -> Model:
     """With a diagonal that is up to date."""
     scene, diagonal = model.scene(), torch.zeros_like(model.diagonal)
     columns, length = _parameters(scene, GROUPS[:-1]).columns, _survey_length(targets)
+    shown, most = torch.zeros_like(model.rarity), torch.zeros_like(model.rarity)
     for batch in range(model.batches, model.batches + length):
         # These sums lack only what a mean does to its own color, which its unit can do without.
         for step in targets.pipeline(scene, batch % len(targets.fit)).moments("short"):
             step.add_to(diagonal, columns, "diagonal")
+        before, shown = shown, diagonal[:, _COLOR].sum(1)
+        most = most.maximum(shown - before)
         tick()
     diagonal[:, _OPACITY] /= _slopes(model.table).square()
     # The earlier views still speak for what these few happen to miss.
     diagonal = model.diagonal.lerp(diagonal / length, 0.6 if model.batches else 1.0)
-    return Model(model.table, diagonal, model.batches + length, is_surveyed=True)
+    rarity = (most / shown).nan_to_num_(1)
+    return Model(model.table, diagonal, rarity, model.batches + length, is_surveyed=True)
 
 
 def _limits(model: Model, thinning: float) -> Tensor:
@@ -147,7 +155,8 @@ def _limits(model: Model, thinning: float) -> Tensor:
 def _fitted(
     model: Model, count: int, steps: int, limits: Tensor, targets: Targets, tick: Tick
 ) -> Model:
-    model, size = Model(model.table.clone(), model.diagonal.clone(), model.batches), len(model)
+    size = len(model)
+    model = Model(model.table.clone(), model.diagonal.clone(), model.rarity, model.batches)
     mean, square = torch.zeros_like(model.table), torch.zeros_like(model.table)
     for done in range(steps):
         if done % _REFRESH == 0:

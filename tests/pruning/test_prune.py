@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import poptimal_cuda as po
+from poptimal_cuda.pruning import refit
 from poptimal_cuda.pruning.targets import Targets
 from poptimal_cuda.pruning.viewpoints import Viewpoints, choose_viewpoints
 from poptimal_cuda.scene.synthetic import knot, room
@@ -101,6 +102,19 @@ def test_the_callers_state_is_left_alone():
         assert torch.equal(given, old)
         assert torch.equal(copy, old)
         assert copy.data_ptr() != given.data_ptr()
+
+
+def test_in_a_place_what_few_views_see_counts_for_more():
+    """Twins, of which one batch sees the first from near, and twelve see the second from afar."""
+    twins = KNOT[[0, 0]].clone()
+    twins.means[1, 0] += 50
+    eyes = twins.means[[0] + [1] * 12] + torch.tensor([[0, -2, 0]] + [[0, -4, 0]] * 12)
+    cameras = po.Cameras.look_at(eyes, twins.means[[0] + [1] * 12], width=64, height=64)
+    targets = Targets(twins, Viewpoints(cameras, cameras, 1, 0.1, 1.0), po.RenderSettings(), None)
+    model = refit.surveyed(refit.Model.of(targets.original.scene), targets, lambda: None)
+    assert_close(model.rarity, torch.tensor([1, 1 / 12]), rtol=1e-3)
+    assert model.best_rows(1, is_place=False).tolist() == [1]
+    assert model.best_rows(1, is_place=True).tolist() == [0]
 
 
 def test_a_sample_of_pixels_has_the_colors_of_the_full_image():
