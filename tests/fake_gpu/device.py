@@ -30,6 +30,10 @@ class Counts:
     memory_queries: list = dataclasses.field(default_factory=list)  # by mem_get_info
 
 
+def _nothing(*arguments, **options):
+    return None
+
+
 class FakeGPU(contextlib.ExitStack):
     """It is there from `__enter__` to `__exit__`.
 
@@ -56,6 +60,8 @@ class FakeGPU(contextlib.ExitStack):
         self.enter_context(patch.object(backend, "_engine", self._engine))
         self.enter_context(patch.object(backend, "CUDA_BUILD", backend.CUDA_BUILD or "0.0 90"))
         self.enter_context(patch.multiple(torch.cuda, **self._runtime()))
+        if hasattr(torch, "accelerator"):  # torch's optimisers ask it whether a graph is captured
+            self.enter_context(patch.object(torch.accelerator, "current_accelerator", _nothing))
         self.enter_context(patch.object(torch.profiler, "profile", self._profile))
         self.enter_context(patch.object(BackwardCFunction, "apply", self._python_backward()))
         self.enter_context(Operators(self))

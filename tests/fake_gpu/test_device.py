@@ -109,3 +109,14 @@ def test_sums_differ_by_rounding_between_runs(fake_gpu):
         first, second = (po.hessian(gaussians, cameras).diagonal() for _ in "ab")
     assert [name for name, _ in counts.operations].count("moments") == 2
     assert 0 < (first - second).abs().max() < 1e-5 * first.max()
+
+
+def test_an_optimiser_steps_on_it(fake_gpu):
+    value = torch.ones(2, device="cuda", requires_grad=True)
+    optimizer = torch.optim.SGD([value], lr=0.25)
+    value.sum().backward()
+    optimizer.step()
+    plain = torch.ones(2, requires_grad=True)
+    plain.sum().backward()
+    torch.optim.Adam([plain]).step()
+    assert value.tolist() == [0.75, 0.75]
