@@ -6,6 +6,7 @@ sets, CUDA as torch's default device, and the tests marked slow. Under the sanit
 runs its lanes, warps and blocks in reverse.
 """
 
+import collections
 import ctypes
 import os
 from contextlib import nullcontext
@@ -29,6 +30,8 @@ renderer.view_blocks = kept_on_disk(renderer.view_blocks)
 HAS_GPU = torch.cuda.is_available()
 # The commands choose a device by themselves, so these run on "cuda" without asking for `device`.
 COMMAND_FOLDERS = {"cli", "report", "bench"}
+# These save and load tensors, which must work whatever torch's default device is.
+STORING_FOLDERS = {"aria", "io", "raster", "space"}
 # A bare GPU machine lacks these, and the tests that need none of them must still run there.
 OPTIONAL_PACKAGES = {"embreex", "octomap", "playwright", "pytorch_msssim", "trimesh", "zstandard"}
 
@@ -43,17 +46,19 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """The default device matters to a function's code and not to its cases, so one case has it."""
-    kept, with_default = [], set()
+    """The fake GPU tries a function's Python and not its numbers, so a sample of the cases does."""
+    kept, cases = [], collections.Counter()
     for item in items:
         name = item.callspec.params.get("machine", "") if hasattr(item, "callspec") else ""
         slow = item.get_closest_marker("slow")
         if slow and name.startswith(slow.kwargs.get("on", "")) and not config.option.exhaustive:
             continue
-        if name == "cuda-default":
-            if slow or item.function in with_default:
-                continue
-            with_default.add(item.function)
+        before = cases[item.function, name]
+        cases[item.function, name] += 1
+        if name == "cuda-default" and (slow or before):
+            continue
+        if name == "cuda" and not HAS_GPU and before >= 6 and before % 5:
+            continue
         kept.append(item)
     items[:] = kept
 
@@ -76,7 +81,9 @@ def pytest_generate_tests(metafunc):
         return
     elif metafunc.definition.path.parent.name in COMMAND_FOLDERS:
         usual, rare = ["host", "cuda"], ["cuda-default"]
-    elif is_exhaustive and not metafunc.definition.get_closest_marker("emulated"):
+    elif metafunc.definition.get_closest_marker("emulated"):
+        return
+    elif is_exhaustive and metafunc.definition.path.parent.name in STORING_FOLDERS:
         usual, rare = ["host"], ["cuda-default"]
     else:
         return

@@ -221,6 +221,7 @@ def test_the_recording_example(thinned, monkeypatch):
     assert names["branches"].gains.min() > 0
 
 
+@pytest.mark.slow
 def test_dinov2_features_agree_between_frames(data, tmp_path, monkeypatch):
     try:
         pytest.importorskip("transformers").AutoConfig.from_pretrained("facebook/dinov2-small")
