@@ -36,6 +36,7 @@ _STAGE_FROM_KERNEL = {
     "moments_kernel": "moments",
     "merge_kernel": "moments",
     "factorize_": "factorize",
+    "PairEigenvalues": "factorize",
     "accumulate_kernel": "chain_rule",
     "score_": "chain_rule",
     "projected_factor_kernel": "chain_rule",
