@@ -104,8 +104,10 @@ class CMakeBuild(build_ext):
         # Python started in a checkout imports the checkout, so that gets the module as well.
         for place in (target.parent, ROOT / "poptimal_cuda"):
             place.mkdir(parents=True, exist_ok=True)
-            (place / target.name).unlink(missing_ok=True)  # a running process may have it mapped
-            shutil.copy(folder / target.name, place)
+            # Replaced in one step, as another process may have it mapped or be importing it.
+            os.replace(
+                shutil.copy(folder / target.name, place / "_native.part"), place / target.name
+            )
 
 
 if __name__ == "__main__":
