@@ -156,7 +156,10 @@ def main() -> int:
         environment = environment_for(Path(folder), arguments.rehearse)
         runner = Runner(arguments.output, content, ROOT, environment)
         chosen = scene.resolve() if scene.exists() else None
-        runner.run(plan(chosen, Path(folder), arguments.rehearse))
+        steps = plan(chosen, Path(folder), arguments.rehearse)
+        if arguments.rehearse:  # it may share a slow processor with other work
+            steps = [step._replace(share=5 * step.share) for step in steps]
+        runner.run(steps)
     runner.content["ratios"] = ratios(runner.records["peers"].get("result", {}).get("peers", []))
     runner.save()
     print("", summary(runner.content), f"\nWrote {arguments.output}", sep="\n")

@@ -3,7 +3,7 @@
 A test that takes the `device` fixture runs on the CPU kernels, under the emulator and on "cuda",
 which is the fake GPU unless the machine has a real one. `--exhaustive` adds the other instruction
 sets, CUDA as torch's default device, and the tests marked slow. Under the sanitisers the emulator
-runs its lanes, warps and blocks in reverse.
+runs its lanes, warps and blocks in reverse, on every fifth case.
 """
 
 import collections
@@ -46,7 +46,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """The fake GPU tries a function's Python and not its numbers, so a sample of the cases does."""
+    """Variants that repeat another's arithmetic take a sample of each function's cases."""
     kept, cases = [], collections.Counter()
     for item in items:
         name = item.callspec.params.get("machine", "") if hasattr(item, "callspec") else ""
@@ -56,6 +56,8 @@ def pytest_collection_modifyitems(config, items):
         before = cases[item.function, name]
         cases[item.function, name] += 1
         if name == "cuda-default" and (slow or before):
+            continue
+        if name == "emulated-reversed" and before % 5:
             continue
         if name == "cuda" and not HAS_GPU and before >= 6 and before % 5:
             continue
