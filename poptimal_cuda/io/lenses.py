@@ -1,7 +1,7 @@
 """Lens distortion, and the pinhole cameras that trainers undistort their photographs to."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..util.checks import as_number
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 KEYS = ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2")  # of a transforms.json
 _PERSPECTIVE = ("PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from ..util.checks import as_floats, as_integer
 from .lenses import Distortion, Pinhole
 from .photographs import Photograph, pinholes_of
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 Pair = tuple[int, int]
 
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr")

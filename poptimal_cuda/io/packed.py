@@ -1,7 +1,7 @@
 """Quantised Gaussians: the .splat file, the compressed ply, and what all such formats share."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from ..scene.gaussians import SH_DC, Gaussians
 from ..scene.settings import RenderSettings
 from .limits import check_gaussians
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 _SPLAT_ROW = np.dtype(
     [("means", "<f4", 3), ("scales", "<f4", 3), ("rgba", "u1", 4), ("quats", "u1", 4)]

@@ -1,7 +1,7 @@
 """An RGB-D frame in its camera's own coordinates: smoothed depth, its noise, and normals."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..util.checks import as_tensor
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 _MOST_SMOOTHING = 3  # pixels each way
 _GRAZING = 0.1  # the cosine under which a slope is taken for the jump at an edge

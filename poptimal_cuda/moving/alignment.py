@@ -47,7 +47,8 @@ def match(frame: Frame, surfels: Surfels, poses: Array, gate: float, spacing: fl
     local, rgbd = np.linalg.inv(frame.pose) @ poses, frame.rgbd
     places = transform(local, surfels.positions)
     normals = surfels.normals @ local[:, :3, :3].swapaxes(1, 2)
-    at, (fx, _, cx), (_, fy, cy) = frame.project(places), *rgbd.K[:2]
+    at = frame.project(places)
+    (fx, _, cx), (_, fy, cy) = rgbd.K[:2]
     offsets = _dot(places, normals)
     cosines = -offsets / np.sqrt(_dot(places, places))
     depths = np.minimum(frame.clear[at.rows, at.columns], 1e6)

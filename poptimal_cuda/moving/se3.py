@@ -1,6 +1,6 @@
 """SE(3). A twist is [6]: the linear part and then the angular one."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ..scene.poses import check_matrices
 from ..util.checks import as_floats
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 
 def as_array(name: str, value: object, *shape: int | str) -> Array:

@@ -1,12 +1,12 @@
 """A search for many maxima at once, without derivatives. Each round is one batch of trials."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 _FIRST_STEP = 0.8
 _AFTER_A_RISE, _AFTER_A_MISS = 0.85, 0.55  # the next step, over the last

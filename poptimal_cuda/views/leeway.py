@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from ..scene.cameras import Cameras
 from ..scene.poses import Point, rigid, upright_frame
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 Allowed = Callable[[Tensor], Tensor]
 """Whether a camera may stand at each of the points [n, 3]."""
 

@@ -1,14 +1,15 @@
 """Estimates for every candidate, with an error bar that is learnt from those scored in full."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..criteria.sketch import Sketch
 
-Indices = NDArray[np.intp]
-Numbers = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Numbers: TypeAlias = NDArray[np.float64]
 
 # The error is that of log(exact / estimate), about its mean in the round.
 _USUAL_ERROR, _USUAL_WEIGHT = 0.12, 3  # what is assumed at first, and as how many observations
