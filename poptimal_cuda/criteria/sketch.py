@@ -18,7 +18,7 @@ from ..engine.parameters import Parameters
 from ..engine.pipeline import Pipeline
 from ..engine.structures import Diagonal
 from ..scene.cameras import Cameras
-from ..scene.thinning import Appearance, even_sample
+from ..scene.thinning import grown, weighted_sample
 from .base import Context, Criterion
 from .i_optimality import IOptimality
 
@@ -76,17 +76,12 @@ class Sketch:
         self.scales = (informed / prior).sqrt_().masked_fill_(is_idle, 0)
 
     def _sample(self, context: Context) -> None:
-        """Half by what each Gaussian hides, and half by how much it counts."""
         gaussians, weights = context.gaussians, self.criterion.areas.double()
-        look = Appearance.of(gaussians, context.candidates.centers.detach())
-        masses = look.areas / look.areas.sum().clamp(min=1e-300)
-        masses += weights / weights.sum().clamp(min=1e-300)
-        self.rows, quantum = even_sample(masses, look.directions, _GAUSSIANS)
-        chances = (masses[self.rows] / quantum).clamp_(max=1)
+        eyes = context.candidates.centers.detach()
+        self.rows, chances = weighted_sample(gaussians, eyes, weights, _GAUSSIANS)
         self.weights = (weights[self.rows] / chances).float()
-        model = gaussians.detach()[self.rows]
-        grown = (model.log_scales - 0.5 * chances.log()[:, None]).clamp_(max=25)
-        self.model = model.replace(log_scales=grown.to(model.log_scales), sh=model.sh[:, :1])
+        model = grown(gaussians.detach()[self.rows], chances)
+        self.model = model.replace(sh=model.sh[:, :1])
 
     def _pipeline(self, cameras: Cameras, weights: Tensor | None = None) -> Pipeline:
         scene, small = self.model.prepared(), cameras.scaled(1 / self.step)

@@ -44,6 +44,23 @@ def even_sample(masses: Tensor, directions: Tensor, count: int) -> tuple[Tensor,
     return order[marks.diff(prepend=marks.new_zeros(1)) > 0], quantum
 
 
+def weighted_sample(
+    gaussians: Gaussians, eyes: Tensor, weights: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """Rows and their chances: half by what each Gaussian hides, and half by how much it counts."""
+    look = Appearance.of(gaussians, eyes)
+    masses = look.areas / look.areas.sum().clamp(min=1e-300)
+    masses += weights / weights.sum().clamp(min=1e-300)
+    rows, quantum = even_sample(masses, look.directions, count)
+    return rows, (masses[rows] / quantum).clamp_(max=1)
+
+
+def grown(sample: Gaussians, chances: Tensor) -> Gaussians:
+    """Large enough to hide what those left out would have hidden. `chances` is [n]."""
+    log_scales = (sample.log_scales - 0.5 * chances.log()[:, None]).clamp_(max=25)
+    return sample.replace(log_scales=log_scales.to(sample.log_scales))
+
+
 def _quantum(masses: Tensor, count: int) -> float:
     stride = len(masses) // 65_536 + 1
     ordered = masses[::stride].sort().values.cpu()

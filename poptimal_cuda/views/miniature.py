@@ -18,7 +18,7 @@ from ..raster.fingerprint import Fingerprint
 from ..raster.hessians import Hessian
 from ..scene.cameras import Cameras
 from ..scene.gaussians import Gaussians
-from ..scene.thinning import Appearance, even_sample
+from ..scene.thinning import grown, weighted_sample
 from ..space.coarse import count_for
 from .gauge import Gauge
 
@@ -46,11 +46,10 @@ class Miniature:
             weights = as_gaussian_weights(weights, len(model), model.device)
             if weights is None:
                 weights = torch.ones(len(model), dtype=torch.float32, device=model.device)
-            rows, chances = _sample(model, pool, weights, count)
-            model, weights = model[rows], weights[rows] / chances
+            rows, chances = weighted_sample(model, pool.centers.detach(), weights, count)
+            chances = chances.float()
+            model, weights = grown(model[rows], chances), weights[rows] / chances
             values, chances = values[rows.to(seen.device)], chances[:, None]
-            grown = (model.log_scales - 0.5 * chances.log()).clamp_(max=25)
-            model = model.replace(log_scales=grown.to(model.log_scales))
         settings = gaussians.fitted(seen.settings)
         if factor < 1:  # or the blur would make splats that are now under a pixel hide far more
             settings = replace(settings, antialiased=True, inria_rules=False)
@@ -65,13 +64,3 @@ class Miniature:
 
     def gains(self, cameras: Cameras) -> Tensor:
         return self._gauge.gains(cameras.scaled(self._factor))
-
-
-def _sample(
-    gaussians: Gaussians, pool: Cameras, weights: Tensor, count: int
-) -> tuple[Tensor, Tensor]:
-    """Rows and their chances: half by what each Gaussian hides, and half by how much it counts."""
-    look = Appearance.of(gaussians, pool.centers.detach())
-    masses = look.areas / look.areas.sum().clamp(min=1e-300) + weights / weights.sum()
-    rows, quantum = even_sample(masses, look.directions, count)
-    return rows, (masses[rows] / quantum).clamp_(max=1).float()
